@@ -1,0 +1,81 @@
+"""Turns what users pass into arrays of real numbers."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Array = Any  # a NumPy array, or a CuPy one. NumPy's functions hand the second kind over to CuPy.
+
+
+def is_on_gpu(value: object) -> bool:
+    device = getattr(value, "__dlpack_device__", None)
+    return not isinstance(value, np.ndarray) and device is not None and device()[0] in (2, 13)  # CUDA, or managed
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    return np.asarray(array.get() if is_on_gpu(array) else array)
+
+
+def beside(model: Array, array: Array) -> Array:
+    """`array`, on the host or the GPU as `model` is."""
+    return sys.modules["cupy"].asarray(array) if is_on_gpu(model) else to_host(array)
+
+
+def as_real(value: Any, name: str) -> Array:
+    """An array of real numbers in their own dtype, copied only if it must be."""
+    if is_on_gpu(value):
+        from .cuda.interop import as_cupy
+
+        array = as_cupy(value)
+    elif np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked values; drop or fill them first.")
+    else:
+        try:
+            array = np.asarray(value)
+            if array.dtype == object:  # pandas' nullable columns, among others
+                array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} must be a rectangular array of numbers with no missing values ({error})."
+            ) from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}; convert it first.")
+    return array
+
+
+def as_floats(value: Any, name: str) -> Floats:
+    """A small argument, as finite float64 on the host."""
+    array = to_host(as_real(value, name)).astype(np.float64, copy=False)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity; pass finite numbers.")
+    return array
+
+
+def for_kernel(array: NDArray[Any]) -> Floats:
+    """A chunk of input in the one form that the loops are compiled for: float64, C order and read-only."""
+    view = np.ascontiguousarray(array, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+def in_blocks(count: int, size: int, compute: Callable[[slice], Array]) -> Array:
+    """Stack the results for slices of at most `size`, which bounds the working memory."""
+    first = compute(slice(0, min(size, count)))
+    if count <= size:
+        return first
+    result = np.empty_like(first, shape=(count, *first.shape[1:]))
+    result[:size] = first
+    for start in range(size, count, size):
+        result[start : start + size] = compute(slice(start, min(start + size, count)))
+    return result
+
+
+def aligned(size: int) -> Floats:
+    """Uninitialised memory that starts on a cache line, so that no vector straddles two."""
+    memory = np.empty(size + 7)
+    skip = -memory.__array_interface__["data"][0] // 8 % 8
+    return memory[skip : skip + size]

@@ -1,0 +1,126 @@
+"""Checks the arguments that the public functions share."""
+
+import math
+import os
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastkde_kernels.rows import RANGE_ROWS, widen_range
+
+from . import threads
+from .arrays import Array, Floats, as_real, for_kernel, is_on_gpu, to_host
+from .grid import Grid
+
+CHUNK_VALUES = 2**18  # Input that needs converting is converted this many values at a time.
+
+
+class Rows(NamedTuple):
+    """Finite points, with a box that holds them."""
+
+    values: Array  # (count, d), of any real dtype and memory order
+    low: Floats
+    high: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """Of a result at these points, as for a Grid."""
+        return (self.size,)
+
+    def take(self, which: Any) -> "Rows":
+        return self._replace(values=take(self.values, which))
+
+
+def take(array: Array, which: Any) -> Array:
+    """`array[which]`, wherever the index lies."""
+    return array[to_host(which) if is_on_gpu(which) and not is_on_gpu(array) else which]
+
+
+def _column_range(values: Array) -> tuple[Floats, Floats]:
+    if is_on_gpu(values):
+        from .cuda.tables import column_range
+
+        return column_range(values)
+    count, d = values.shape
+
+    def scan(share: slice) -> Floats:
+        part, lanes = values[share], np.empty((2, RANGE_ROWS * d))
+        box = np.empty((2, d))
+        box[0], box[1] = math.inf, -math.inf
+        ready = part.dtype == np.float64 and part.flags.c_contiguous
+        for chunk in threads.chunks(len(part), len(part) if ready else CHUNK_VALUES / d):
+            widen_range(for_kernel(part[chunk]), lanes, box[0], box[1])
+        return box
+
+    boxes = threads.run(scan, threads.shares(count, CHUNK_VALUES / d, each=1 + values.size // 2**26))
+    return (boxes[0][0], boxes[0][1]) if len(boxes) == 1 else (np.min(boxes, axis=0)[0], np.max(boxes, axis=0)[1])
+
+
+def as_rows(value: Any, name: str, on_gpu: bool, d: int | None = None) -> Rows:
+    """Samples, or with `d` the points that go with them."""
+    values = as_real(value, name)
+    if not on_gpu:
+        values = to_host(values)
+    shape = values.shape
+    if values.ndim == 1 or (values.ndim == 0 and d == 1):
+        values = values.reshape(-1, 1)
+    if values.ndim != 2:
+        raise ValueError(f"{name} has shape {shape}; pass one row for each point, or a 1-D array in one dimension.")
+    if d is not None and values.shape[1] != d:
+        raise ValueError(f"{name} has shape {shape}, but samples has {d} column(s); pass an array of shape (m, {d}).")
+    if not values.size:
+        raise ValueError(f"{name} is empty; pass at least one point.")
+    low, high = _column_range(values)
+    if not np.isfinite(low).all():
+        raise ValueError(f"{name} holds NaN or infinity; drop or replace those rows.")
+    return Rows(values, low, high)
+
+
+def as_points(points: Any, samples: Rows, on_gpu: bool) -> Rows | Grid:
+    """The queries. For leave-one-out they are the samples."""
+    d = len(samples.low)
+    if points is None:
+        if samples.size < 2:
+            raise ValueError("points=None leaves one sample out, which needs at least two samples.")
+        return samples
+    if not isinstance(points, Grid):
+        return as_rows(points, "points", on_gpu, d)
+    if len(points.axes) != d:
+        raise ValueError(f"points is a Grid of {len(points.axes)} axes, but samples has {d} column(s); match them.")
+    check_result_fits(points)
+    return points
+
+
+def check_result_fits(points: Rows | Grid, columns: int = 1) -> None:
+    needed = 8 * points.size * columns
+    if needed < 2**27 or not hasattr(os, "sysconf"):
+        return
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > memory:
+        raise ValueError(
+            f"points is too large: the result needs {needed // 10**9:,} GB of memory and this machine has "
+            f"{memory / 1e9:.0f} GB; use a coarser grid, or evaluate it in parts."
+        )
+
+
+def box_of(points: Rows | Grid) -> tuple[Floats, Floats]:
+    if isinstance(points, Rows):
+        return points.low, points.high
+    return np.array([axis.min() for axis in points.axes]), np.array([axis.max() for axis in points.axes])
+
+
+def rows_of(points: Rows | Grid, which: Any) -> Rows:
+    """Some of the queries, by their positions in the flattened result."""
+    if isinstance(points, Rows):
+        return points.take(which)
+    return Rows(points.nodes(to_host(which) if is_on_gpu(which) else which), *box_of(points))
+
+
+def check_choice(value: object, name: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name}={value!r} is not known; choose from {', '.join(map(repr, choices))}.")

@@ -1,0 +1,1 @@
+knn_density = kth_distance = None

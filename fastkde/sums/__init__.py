@@ -1,0 +1,1 @@
+"""The weighted kernel sum: its public functions, and one module for each engine."""

@@ -1,0 +1,100 @@
+"""The direct and tree engines on the CPU."""
+
+import numpy as np
+
+from fastkde_kernels import pair_sums
+from fastkde_kernels.exponential import FINE, MEDIUM, SINGLE
+from fastkde_kernels.formulas import GAUSSIAN
+from fastkde_kernels.pair_sums import EXPANDED, PLAIN, TWO_FLOATS, Recipe
+from fastkde_kernels.simd import PACKET
+from fastkde_kernels.tree import Tree
+
+from .. import planner, tables, threads
+from ..arrays import Floats, aligned
+from ..inputs import Rows
+from ..tables import Frame
+from .problem import EPS, Problem
+
+_BLOCK_VALUES = 2**23  # Queries go through in blocks of about this many coordinates and sums.
+_TASK_NANOSECONDS = (1e5, 1e8)  # long enough to be worth a thread, short enough for Ctrl-C
+
+
+def direct(problem: Problem) -> Floats:
+    """Every pair."""
+    return _solve(problem, prune=False)
+
+
+def tree(problem: Problem) -> Floats:
+    """Every pair that the tolerance needs."""
+    return _solve(problem, prune=True)
+
+
+def precision_for(problem: Problem) -> int:
+    if problem.rtol < 1e-7 or problem.n * problem.m < 2**16:
+        return FINE
+    # float32 drops the terms below 2^−127 of the nearest sample's, which is safe only if that one has weight.
+    return SINGLE if problem.rtol >= 1e-4 and (problem.weights is None or problem.weights.min() > 1e-15) else MEDIUM
+
+
+def _recipe(problem: Problem, frame: Frame) -> Recipe:
+    form, twin_square = TWO_FLOATS if frame.two_floats else PLAIN, 0.0
+    if form == PLAIN and problem.window.code == GAUSSIAN and problem.d > 4:
+        reach = problem.reach(frame.origin, problem.points) + problem.reach(frame.origin, problem.samples)
+        rounding = (problem.d + 4) * EPS * reach**2
+        if rounding < problem.rtol / 32:
+            form, twin_square = EXPANDED, rounding
+    return Recipe(
+        window=problem.window.code,
+        d=problem.d,
+        form=form,
+        precision=precision_for(problem),
+        prune=0.7 * problem.rtol,
+        floor=float(problem.total_weights().min()) * problem.floor_share if problem.floor_share else 0.0,
+        twin_square=-1.0 if problem.left_out is None else twin_square,
+    )
+
+
+def _pack(recipe: Recipe, rows: Rows, frame: Frame, extras: list[object]) -> Floats:
+    if recipe.form != EXPANDED:
+        return tables.pack(rows.values, frame, extras)
+    table = tables.pack(rows.values, frame, [0.0, *extras])
+    np.einsum("ij,ij->j", table[: recipe.d], table[: recipe.d], out=table[recipe.d])
+    return table
+
+
+def _solve(problem: Problem, prune: bool) -> Floats:
+    frame = problem.frame()
+    recipe = _recipe(problem, frame)
+    table = _pack(recipe, problem.samples, frame, [1.0] if problem.weights is None else list(problem.weights.T))
+    if prune:
+        samples = tables.build_tree(table, problem.n, frame.axes, planner.sum_leaf_size(problem.n, problem.m, problem.d))
+    else:
+        samples = tables.single_leaf(table, problem.n, frame.axes)
+    node_weights = np.empty((len(samples.nodes), problem.columns))
+    if prune:
+        pair_sums.weigh_nodes(samples, node_weights)
+    block = _BLOCK_VALUES // (frame.axes + problem.columns + 2)
+    return problem.in_blocks(block, lambda part: _solve_block(part, recipe, frame, samples, node_weights))
+
+
+def _solve_block(problem: Problem, recipe: Recipe, frame: Frame, samples: Tree, node_weights: Floats) -> Floats:
+    assert isinstance(problem.points, Rows)
+    m = problem.m
+    own = [] if problem.left_out is None else list(problem.own_weights().T)
+    queries = _pack(recipe, problem.points, frame, [*own, range(m)])
+    packet_cost = PACKET * problem.n * planner.pair_nanoseconds(problem.d, problem.window)
+    shortest, longest = (max(1, int(duration / packet_cost)) for duration in _TASK_NANOSECONDS)
+    if len(samples.nodes) > 1:
+        leaves = tables.leaves_of(tables.build_tree(queries, m, frame.axes, PACKET))
+        per_task = min(4 * longest, max(4 * shortest, len(leaves) / 16 / threads.count()))
+    else:
+        leaves = tables.runs_as_leaves(m, PACKET * min(longest, max(shortest, m // (8 * PACKET * threads.count()))))
+        per_task = 1
+    sums, shifts = np.empty((m, problem.columns)), np.empty(m)
+
+    def evaluate(chunk: slice) -> None:
+        work = aligned(pair_sums.work_size(problem.d, problem.columns))
+        pair_sums.sum_leaves(recipe, samples, node_weights, queries, leaves[chunk], work, sums, shifts)
+
+    threads.run(evaluate, threads.chunks(len(leaves), per_task))
+    return np.asarray(problem.finish(sums, None if problem.window.compact or recipe.floor else shifts))

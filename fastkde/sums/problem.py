@@ -1,0 +1,112 @@
+"""The internal kernel sum, which every engine solves."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastkde_kernels.formulas import EXPONENTIAL
+
+from ..arrays import Array, Floats, beside, in_blocks
+from ..grid import Grid
+from ..inputs import Rows, box_of, rows_of, take
+from ..tables import Frame
+from ..windows import Window
+
+EPS = 2.0**-52
+TIGHTEST = 1e-12  # the smallest positive rtol
+_FARTHEST = 1e150  # in bandwidths; squared distances must not overflow
+
+
+@dataclass(frozen=True)
+class Problem:
+    """exp(log_scale) · Σ wᵢ K(matrix·(q − xᵢ)) for each query q and each column of weights, or its logarithm.
+
+    An engine returns an array of shape (m, columns), in which each sum S is within rtol·(S + floor) of the truth.
+    """
+
+    samples: Rows
+    weights: Array | None  # (n, columns), from 0 to 1; None for one column of ones
+    points: Rows | Grid
+    window: Window
+    matrix: Floats
+    rtol: float
+    log_scale: Floats  # (columns,)
+    log: bool = False
+    floor_share: float = 0.0  # The floor is this share of the column's total weight.
+    left_out: Array | None = None  # for each query, the sample that is the query itself and does not count, or −1
+
+    @property
+    def n(self) -> int:
+        return self.samples.size
+
+    @property
+    def m(self) -> int:
+        return self.points.size
+
+    @property
+    def d(self) -> int:
+        return len(self.matrix)
+
+    @property
+    def columns(self) -> int:
+        return len(self.log_scale)
+
+    def weight_columns(self) -> list[Any]:
+        return [None] if self.weights is None else list(self.weights.T)
+
+    def total_weights(self) -> Floats:
+        return np.array([self.n if column is None else float(column.sum()) for column in self.weight_columns()], float)
+
+    def own_weights(self) -> Array:
+        """The weights that are left out, of shape (m, columns)."""
+        assert self.left_out is not None
+        if self.weights is None:
+            return np.broadcast_to(beside(self.left_out, np.ones((1, 1))), (self.m, 1))
+        return self.weights[self.left_out] * (self.left_out >= 0)[:, None]
+
+    def at(self, which: Any) -> "Problem":
+        """The same sum at some of the queries."""
+        left_out = None if self.left_out is None else take(self.left_out, which)
+        return replace(self, points=rows_of(self.points, which), left_out=left_out)
+
+    def reach(self, origin: Floats, points: Rows | Grid) -> float:
+        """A bound on the distance from `origin` to `points`, in bandwidths."""
+        low, high = box_of(points)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return math.hypot(*(np.abs(self.matrix) * np.maximum(high - origin, origin - low)).sum(axis=1))
+
+    def frame(self) -> Frame:
+        """Whitened coordinates, in two floats where one would round by more than the tolerance allows."""
+        low, high = box_of(self.points)
+        # At a compact window's edge nothing may be coarser than the input itself, so stay as near to 0 as the data.
+        origin = low / 2 + high / 2 if self.window.code <= EXPONENTIAL else np.minimum(np.maximum(low, 0.0), high)
+        reach = self.reach(origin, self.points)
+        if not (reach < _FARTHEST and self.reach(origin, self.samples) < _FARTHEST):
+            raise ValueError(f"bandwidth is too small: the data spans over {_FARTHEST} of it; use a larger one.")
+        # A coordinate's rounding, EPS·reach, moves the exponent of a sample at distance r by r times as much.
+        return Frame(origin, self.matrix, 32 * EPS * reach * max(reach, 64) > self.rtol)
+
+    def finish(self, sums: Array, shifts: Array | None = None) -> Array:
+        """The result, from the unscaled sums · 2^−shifts. It may overwrite `sums`."""
+        log_scale = beside(sums, self.log_scale)
+        if self.log:
+            with np.errstate(divide="ignore"):
+                np.log(sums, out=sums)
+            sums += log_scale if shifts is None else log_scale - math.log(2) * shifts[:, None]
+            return sums
+        if shifts is None and np.abs(self.log_scale).max() < 600:
+            sums *= np.exp(log_scale)
+            return sums
+        # The scale and the sum may each be out of range while their product is not.
+        whole = np.rint(log_scale / math.log(2))
+        sums *= np.exp(log_scale - whole * math.log(2))
+        powers = whole if shifts is None else np.maximum(whole - shifts[:, None], -4096.0)
+        with np.errstate(over="ignore"):
+            return np.ldexp(sums, powers.astype(np.int32), out=sums)
+
+    def in_blocks(self, size: int, solve: Callable[["Problem"], Array]) -> Array:
+        """Solve for `size` queries at a time, as rows."""
+        return in_blocks(self.m, size, lambda block: solve(self.at(block)))

@@ -1,0 +1,312 @@
+"""Kernel sums over pairs. A packet of queries, one in each lane, walks the tree of samples together.
+
+A direct sum is the same walk on a tree of one leaf. Each query keeps its sums times 2^shift, with the shift near the
+decay of its nearest sample so far, so that nothing underflows however far the query lies from the data.
+"""
+
+import math
+from typing import NamedTuple
+
+from . import formulas
+from .exponential import FINE, MEDIUM, exp2
+from .formulas import EXPONENTIAL, HYPERCUBE
+from .jit import Floats, Ints, inline, kernel, subroutine
+from .simd import (
+    PACKET,
+    Vector,
+    bits_of,
+    first_lanes,
+    item,
+    load,
+    load_repeated,
+    local,
+    splat,
+    split,
+    store,
+    sum_of,
+    tile,
+    where,
+)
+from .tree import CHILD, FLAT, MAX_DEPTH, START, STOP, Tree
+
+# How a squared distance is formed: from differences; from differences of two-float coordinates; or as
+# |q|² + |x|² − 2q·x, with the squared norms in the row after the coordinates.
+PLAIN, TWO_FLOATS, EXPANDED = range(3)
+
+_decay = inline(formulas.decay)
+_compact_shape = inline(formulas.compact_shape)
+_support_edge = inline(formulas.support_edge)
+
+_STEP = 4  # samples in each turn of the inner loop
+_LANES = _STEP * PACKET
+_RUN = 2048  # Sums are taken in runs this long, which bounds their rounding.
+_HEADROOM = 32.0  # A term may reach 2^this before the shift moves.
+_EPS = 2.0**-52
+_GAP_STACK = MAX_DEPTH * PACKET
+
+# The rows of the work array. Each column of weights has the first five; the packet's own rows follow them.
+_RECENT, _TOTAL, _SKIPPED, _TOP_TWIN, _OTHER_TWINS = range(5)
+_COLUMN_ROWS = 5
+_SHIFT, _EDGE, _QUERY = range(3)
+
+
+class Recipe(NamedTuple):
+    window: int
+    d: int
+    form: int
+    precision: int
+    prune: float  # The skipped terms total at most prune · (sum + floor).
+    floor: float
+    twin_square: float  # Samples this close are the query's twins, and one of them is left out. Negative for none.
+
+
+def work_size(d: int, columns: int) -> int:
+    return (_COLUMN_ROWS * columns + _QUERY + 2 * d) * PACKET
+
+
+@inline
+def _squared_distances(recipe: Recipe, table: Floats, first: int, query: Floats) -> Vector:
+    """From each query to `_STEP` samples. For the hypercube it is the square of the largest difference."""
+    d, stride = recipe.d, table.shape[1]
+    square = splat(0.0, _LANES)
+    if recipe.form == EXPANDED:
+        square = tile(load(query, d * PACKET, PACKET), _STEP) + load_repeated(table, d * stride + first, _STEP, PACKET)
+        square *= -0.5
+        for axis in range(d):
+            q = tile(load(query, axis * PACKET, PACKET), _STEP)
+            square += q * load_repeated(table, axis * stride + first, _STEP, PACKET)
+        return square * -2.0
+    for axis in range(d):
+        q = tile(load(query, axis * PACKET, PACKET), _STEP)
+        difference = q - load_repeated(table, axis * stride + first, _STEP, PACKET)
+        if recipe.form == TWO_FLOATS:
+            q = tile(load(query, (d + axis) * PACKET, PACKET), _STEP)
+            difference += q - load_repeated(table, (d + axis) * stride + first, _STEP, PACKET)
+        if recipe.window == HYPERCUBE:
+            square = max(square, difference * difference)
+        else:
+            square += difference * difference
+    return square
+
+
+@subroutine
+def _lower_shift(work: Floats, columns: int, nearest: Vector) -> None:
+    at = (_COLUMN_ROWS * columns + _SHIFT) * PACKET
+    old = load(work, at, PACKET)
+    new = min(math.floor(nearest), old)
+    store(work, at, new)
+    factor = exp2(new - old, FINE)
+    for column in range(columns):
+        for row in range(_SKIPPED + 1):
+            at = (_COLUMN_ROWS * column + row) * PACKET
+            store(work, at, load(work, at, PACKET) * factor)
+
+
+@subroutine
+def _set_twins_aside(work: Floats, columns: int, table: Floats, first: int, twins: int) -> None:
+    """Keep the heaviest twin apart from the others, so that a query's own weight can leave without cancellation."""
+    for lane in range(_LANES):
+        if twins >> lane & 1:
+            for column in range(columns):
+                weight = table[len(table) - columns + column, first + lane // PACKET]
+                top = (_COLUMN_ROWS * column + _TOP_TWIN) * PACKET + lane % PACKET
+                work[top + PACKET] += min(work[top], weight)
+                work[top] = max(work[top], weight)
+
+
+@subroutine
+def _add_samples(recipe: Recipe, table: Floats, start: int, stop: int, work: Floats, columns: int) -> None:
+    """Add the terms of samples `start` to `stop` to the recent sums. Weights are the table's last rows."""
+    own = work[_COLUMN_ROWS * columns * PACKET :]
+    query = own[_QUERY * PACKET :]
+    weights = (len(table) - columns) * table.shape[1]
+    for first in range(start, stop, _STEP):
+        square = _squared_distances(recipe, table, first, query)
+        if first + _STEP > stop:
+            square = where(first_lanes((stop - first) * PACKET, _LANES), square, math.inf)
+        if recipe.twin_square >= 0 and bits_of(square <= recipe.twin_square):
+            _set_twins_aside(work, columns, table, first, bits_of(square <= recipe.twin_square))
+            square = where(square <= recipe.twin_square, math.inf, square)
+        if recipe.window <= EXPONENTIAL:
+            decay = _decay(recipe.window, square)
+            a, b, c, e = split(decay, _STEP)
+            nearest = min(min(a, b), min(c, e))
+            if bits_of(load(own, _SHIFT * PACKET, PACKET) - nearest > _HEADROOM):
+                _lower_shift(work, columns, nearest)
+            terms = exp2(tile(load(own, _SHIFT * PACKET, PACKET), _STEP) - decay, recipe.precision)
+        else:
+            inside = square <= tile(load(own, _EDGE * PACKET, PACKET), _STEP)
+            terms = where(inside, _compact_shape(recipe.window, square), 0.0)
+        a, b, c, e = split(terms, _STEP)
+        for column in range(columns):
+            w = weights + column * table.shape[1] + first
+            at = (_COLUMN_ROWS * column + _RECENT) * PACKET
+            step = a * item(table, w) + b * item(table, w + 1) + c * item(table, w + 2) + e * item(table, w + 3)
+            store(work, at, load(work, at, PACKET) + step)
+
+
+@inline
+def _bank(work: Floats, columns: int) -> None:
+    for column in range(columns):
+        recent, total = (_COLUMN_ROWS * column + _RECENT) * PACKET, (_COLUMN_ROWS * column + _TOTAL) * PACKET
+        store(work, total, load(work, total, PACKET) + load(work, recent, PACKET))
+        store(work, recent, splat(0.0, PACKET))
+
+
+@inline
+def _box_gap(recipe: Recipe, boxes: Floats, node: int, query: Floats) -> Vector:
+    """A lower bound on the squared distance from each query to the samples in a node."""
+    low = 2 * node * boxes.shape[2]
+    high = low + boxes.shape[2]
+    square = splat(0.0, PACKET)
+    for axis in range(recipe.d):
+        q = load(query, axis * PACKET, PACKET)
+        gap = max(item(boxes, low + axis) - q, q - item(boxes, high + axis))
+        if recipe.form == TWO_FLOATS:
+            remainder = load(query, (recipe.d + axis) * PACKET, PACKET)
+            gap -= max(remainder - item(boxes, low + recipe.d + axis), item(boxes, high + recipe.d + axis) - remainder)
+        gap = max(gap, 0.0)
+        square = max(square, gap * gap) if recipe.window == HYPERCUBE else square + gap * gap
+    return square
+
+
+@inline
+def _skip(recipe: Recipe, gap: Vector, node_weights: Floats, node: int, work: Floats) -> bool:
+    """Whether no query needs a node. If so, the most that it could add is charged to each query's allowance."""
+    columns = node_weights.shape[1]
+    own = _COLUMN_ROWS * columns * PACKET
+    if recipe.window > EXPONENTIAL:
+        return bits_of(gap <= load(work, own + _EDGE * PACKET, PACKET)) == 0  # type: ignore[no-any-return]
+    headroom = load(work, own + _SHIFT * PACKET, PACKET) - _decay(recipe.window, gap)
+    if bits_of(headroom > _HEADROOM) or bits_of(gap <= recipe.twin_square):
+        return False
+    largest = exp2(headroom, MEDIUM)
+    for column in range(columns):
+        at = _COLUMN_ROWS * column * PACKET
+        so_far = load(work, at + _RECENT * PACKET, PACKET) + load(work, at + _TOTAL * PACKET, PACKET)
+        allowance = (so_far + recipe.floor) * recipe.prune - load(work, at + _SKIPPED * PACKET, PACKET)
+        # One node may take an eighth of what is left, so that there is always some for the next.
+        if bits_of(largest * (8 * node_weights[node, column]) > allowance):
+            return False
+    for column in range(columns):
+        at = (_COLUMN_ROWS * column + _SKIPPED) * PACKET
+        store(work, at, load(work, at, PACKET) + largest * node_weights[node, column])
+    return True
+
+
+@inline
+def _walk(recipe: Recipe, tree: Tree, node_weights: Floats, work: Floats) -> None:
+    """Visit the nearer child first: the larger a sum is, the more can be skipped."""
+    nodes, columns = tree.nodes, node_weights.shape[1]
+    query = work[(_COLUMN_ROWS * columns + _QUERY) * PACKET :]
+    stack = local(MAX_DEPTH, 0)
+    gaps = local(_GAP_STACK, 0.0)
+    stack[0], height, unbanked = 0, 1, 0
+    store(gaps, 0, splat(0.0, PACKET))
+    while height:
+        height -= 1
+        node = stack[height]
+        if node and _skip(recipe, load(gaps, height * PACKET, PACKET), node_weights, node, work):
+            continue
+        child = nodes[node, CHILD]
+        if child > 0:
+            first, second = _box_gap(recipe, tree.boxes, child, query), _box_gap(recipe, tree.boxes, child + 1, query)
+            second_nearer = sum_of(second - first) < 0
+            stack[height + 1 - second_nearer], stack[height + second_nearer] = child, child + 1
+            store(gaps, (height + 1 - second_nearer) * PACKET, first)
+            store(gaps, (height + second_nearer) * PACKET, second)
+            height += 2
+            continue
+        start, stop = nodes[node, START], nodes[node, STOP]
+        if child == FLAT:
+            stop = min(stop, start + 2)
+        for run in range(start, stop, _RUN):
+            _add_samples(recipe, tree.table, run, min(stop, run + _RUN), work, columns)
+            unbanked += min(stop - run, _RUN)
+            if unbanked >= _RUN:
+                _bank(work, columns)
+                unbanked = 0
+    _bank(work, columns)
+
+
+@inline
+def _begin_packet(recipe: Recipe, queries: Floats, first: int, count: int, work: Floats, columns: int) -> None:
+    own = _COLUMN_ROWS * columns * PACKET
+    for at in range(0, own, PACKET):
+        store(work, at, splat(0.0, PACKET))
+    size = splat(float(recipe.d), PACKET)
+    for row in range(2 * recipe.d if recipe.form == TWO_FLOATS else recipe.d + (recipe.form == EXPANDED)):
+        # Spare lanes repeat the first query, so that they never keep a node from being skipped.
+        at = row * queries.shape[1] + first
+        q = where(first_lanes(count, PACKET), load(queries, at, PACKET), item(queries, at))
+        store(work, own + (_QUERY + row) * PACKET, q)
+        if recipe.form == PLAIN:
+            size += abs(q)
+    store(work, own + _EDGE * PACKET, _support_edge(recipe.window, size * (4 * _EPS)))
+    floating = recipe.window <= EXPONENTIAL and recipe.floor == 0
+    store(work, own + _SHIFT * PACKET, splat(1e306 if floating else 0.0, PACKET))
+
+
+@inline
+def _write_query(work: Floats, lane: int, queries: Floats, query: int, sums: Floats, shifts: Floats) -> None:
+    """A query's row number is the last row of its table. When it is also a sample, its own weights come before that."""
+    columns, index = sums.shape[1], int(queries[-1, query])
+    shift = work[(_COLUMN_ROWS * columns + _SHIFT) * PACKET + lane]
+    with_twins = False
+    for column in range(columns):
+        top = (_COLUMN_ROWS * column + _TOP_TWIN) * PACKET + lane
+        sums[index, column] = 0.0
+        if work[top] > 0:
+            sums[index, column] = work[top] - queries[len(queries) - 1 - columns + column, query] + work[top + PACKET]
+            with_twins |= sums[index, column] > 0
+    factor = math.exp2(-shift) if with_twins else 1.0
+    for column in range(columns):
+        sums[index, column] += factor * work[(_COLUMN_ROWS * column + _TOTAL) * PACKET + lane]
+    shifts[index] = 0.0 if with_twins else shift
+
+
+@kernel
+def sum_leaves(
+    recipe: Recipe,
+    tree: Tree,
+    node_weights: Floats,
+    queries: Floats,
+    leaves: Ints,
+    work: Floats,
+    sums: Floats,
+    shifts: Floats,
+) -> None:
+    """Evaluate the queries in `leaves`, which are rows of their own tree's nodes. The sum is sums · 2^−shifts."""
+    for leaf in range(len(leaves)):
+        start, stop, flat = leaves[leaf, START], leaves[leaf, STOP], leaves[leaf, CHILD] == FLAT
+        for first in range(start, stop, PACKET):
+            count = min(PACKET, stop - first)
+            if first == start or not flat:
+                _begin_packet(recipe, queries, first, count, work, sums.shape[1])
+                _walk(recipe, tree, node_weights, work)
+            for lane in range(count):
+                _write_query(work, lane, queries, first + lane, sums, shifts)
+
+
+@kernel
+def weigh_nodes(tree: Tree, node_weights: Floats) -> None:
+    """Total the weights in each node, and gather those of a flat leaf into two samples: the heaviest and the rest."""
+    table, nodes, columns = tree.table, tree.nodes, node_weights.shape[1]
+    for node in range(len(nodes) - 1, -1, -1):
+        start, stop, child = nodes[node, START], nodes[node, STOP], nodes[node, CHILD]
+        for column in range(columns):
+            if child > 0:
+                node_weights[node, column] = node_weights[child, column] + node_weights[child + 1, column]
+                continue
+            weights = table[len(table) - columns + column]
+            top = rest = 0.0
+            for run in range(start, stop, _RUN):
+                recent = 0.0
+                for i in range(run, min(stop, run + _RUN)):
+                    weight = item(weights, i)
+                    recent += top if top < weight else weight
+                    top = weight if top < weight else top
+                rest += recent
+            node_weights[node, column] = top + rest
+            if child == FLAT and stop - start > 2:
+                weights[start], weights[start + 1] = top, rest

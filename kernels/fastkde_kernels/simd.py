@@ -1,0 +1,258 @@
+"""Vector loads, stores, shuffles and reductions, for use inside compiled loops.
+
+Arrays are C-contiguous and addressed by flat offset, with no bounds checks. A lane count is a constant, or a tuple
+whose length is the count: Numba compiles a function anew for each length, and can cache the result.
+"""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba.extending
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+
+from .vector_type import INDEX, VectorType, as_vector, broadcast, call_llvm, first_vector, shuffle
+
+Vector = Any
+Lanes = tuple[int, ...]
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+WIDTH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2  # float64 lanes in one register
+PACKET = 2 * WIDTH  # queries that walk a tree together
+
+
+def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], numba.extending.intrinsic(prefer_literal=True)(typer))
+
+
+def _count(lanes: Any) -> int:
+    return int(lanes.literal_value if isinstance(lanes, types.IntegerLiteral) else lanes.count)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Where element `values[1]` of array `values[0]` lies."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.intp)])
+
+
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
+
+
+def _join(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        lanes = list(range(2 * parts[0].type.count))
+        parts = [shuffle(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+@_intrinsic
+def local(_: Any, size: Any, like: Any) -> Any:
+    """An uninitialised array on the stack, of the type of the number `like`. It must not be returned."""
+    array = types.Array(types.unliteral(like), 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            data = builder.alloca(context.get_data_type(array.dtype), _count(size))
+        data.align = 64
+        item = context.get_constant(types.intp, array.dtype.bitwidth // 8)
+        result = context.make_array(array)(context, builder)
+        shape = [context.get_constant(types.intp, _count(size))]
+        context.populate_array(result, data=data, shape=shape, strides=[item], itemsize=item, meminfo=None)
+        return result._getvalue()
+
+    return array(size, like), emit
+
+
+@_intrinsic
+def splat(_: Any, number: Any, lanes: Any) -> Any:
+    """`number` in every lane."""
+    vector = VectorType(types.float64, _count(lanes))
+    return vector(number, lanes), lambda context, builder, _, values: as_vector(
+        context, builder, values[0], number, vector
+    )
+
+
+@_intrinsic
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    """0, 1, 2, and so on."""
+    vector = VectorType(types.float64, _count(lanes))
+    numbers = [float(lane) for lane in range(vector.lanes)]
+    return vector(lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
+
+
+@_intrinsic
+def first_lanes(_: Any, count: Any, lanes: Any) -> Any:
+    """A mask of the lanes below `count`, which may be negative or exceed `lanes`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = ir.Constant(ir.VectorType(ir.IntType(64), _count(lanes)), list(range(_count(lanes))))
+        return builder.icmp_signed("<", numbers, broadcast(builder, values[0], _count(lanes)))
+
+    return VectorType(types.boolean, _count(lanes))(types.int64, lanes), emit
+
+
+@_intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index that `array[offset]` makes."""
+    return array.dtype(array, offset), lambda *call: call[1].load(_address(*call))
+
+
+@_intrinsic
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    vector = VectorType(array.dtype, _count(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.get_value_type(vector).as_pointer()
+        return builder.load(builder.bitcast(_address(context, builder, signature, values), pointer), align=4)
+
+    return vector(array, offset, lanes), emit
+
+
+@_intrinsic
+def load_repeated(_: Any, array: Any, offset: Any, count: Any, times: Any) -> Any:
+    """`count` consecutive elements, each filling `times` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _address(context, builder, signature, values)
+        numbers = [builder.load(builder.gep(first, [INDEX(i)])) for i in range(_count(count))]
+        return _join(builder, [broadcast(builder, number, _count(times)) for number in numbers])
+
+    return VectorType(array.dtype, _count(count) * _count(times))(array, offset, count, times), emit
+
+
+@_intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
+        builder.store(values[2], pointer, align=4)
+
+    return types.none(array, offset, vector), emit
+
+
+@_intrinsic
+def store_where(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
+    """Store the lanes of `mask`, and touch no other memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
+        # LLVM 22 moved the alignment from an argument to an attribute, which is optional.
+        alignment = [INDEX(4)] if binding.llvm_version_info < (22,) else []
+        call_llvm(builder, "masked.store.{}.p0", ir.VoidType(), [values[2], pointer, *alignment, values[3]])
+
+    return types.none(array, offset, vector, mask), emit
+
+
+@_intrinsic
+def compress(_: Any, vector: Any, mask: Any) -> Any:
+    """The lanes of `mask`, moved to the front. The rest are unspecified."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rest = ir.Constant(values[0].type, ir.Undefined)
+        return call_llvm(builder, "experimental.vector.compress.{}", rest.type, [*values, rest])
+
+    return vector(vector, mask), emit
+
+
+@_intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    vector = first_vector([chosen, other]) or VectorType(types.float64, mask.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], *(as_vector(context, builder, values[i], signature.args[i], vector) for i in (1, 2)))
+
+    return vector(mask, chosen, other), emit
+
+
+@_intrinsic
+def tile(_: Any, vector: Any, times: Any) -> Any:
+    """`times` copies of `vector`, end to end."""
+    result = VectorType(vector.element, vector.lanes * _count(times))
+    return result(vector, times), lambda _, builder, __, values: _join(builder, [values[0]] * _count(times))
+
+
+@_intrinsic
+def split(_: Any, vector: Any, parts: Any) -> Any:
+    """A tuple of `parts` equal pieces."""
+    size = vector.lanes // _count(parts)
+    result = types.UniTuple(VectorType(vector.element, size), _count(parts))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        starts = range(0, vector.lanes, size)
+        pieces = [shuffle(builder, values[0], values[0], list(range(start, start + size))) for start in starts]
+        return cgutils.pack_array(builder, pieces)
+
+    return result(vector, parts), emit
+
+
+@_intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c with one rounding on every machine, for vectors or numbers."""
+    vector = first_vector([a, b, c])
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if vector is not None:
+            values = [as_vector(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True)]
+        return call_llvm(builder, "fma.{}", values[0].type, list(values))
+
+    return (vector or types.float64)(a, b, c), emit
+
+
+@_intrinsic
+def to_exponent(_: Any, vector: Any) -> Any:
+    """Shift each lane's lowest bits into its exponent field."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(vector.element.bitwidth), vector.lanes)
+        fraction_bits = ir.Constant(integers, [52 if vector.element == types.float64 else 23] * vector.lanes)
+        return builder.bitcast(builder.shl(builder.bitcast(values[0], integers), fraction_bits), values[0].type)
+
+    return vector(vector), emit
+
+
+def _converter(element: Any, convert: Any) -> Callable[..., Any]:
+    def converted(_: Any, vector: Any) -> Any:
+        result = VectorType(element, vector.lanes)
+        return result(vector), lambda context, builder, _, values: convert(
+            builder, values[0], context.get_value_type(result)
+        )
+
+    return _intrinsic(converted)
+
+
+def _reducer(name: str, *flags: str) -> Callable[..., Any]:
+    def reduced(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            element = values[0].type.element
+            start = [element(-0.0)] if name == "fadd" else []
+            return call_llvm(builder, f"vector.reduce.{name}.{{}}", element, [*start, values[0]], flags)
+
+        return vector.element(vector), emit
+
+    return _intrinsic(reduced)
+
+
+to_float32 = _converter(types.float32, ir.IRBuilder.fptrunc)
+to_float64 = _converter(types.float64, ir.IRBuilder.fpext)
+to_int64 = _converter(types.int64, ir.IRBuilder.fptosi)
+sum_of = _reducer("fadd", "reassoc")
+min_of = _reducer("fmin", "nnan")
+max_of = _reducer("fmax", "nnan")
+
+
+@_intrinsic
+def bits_of(_: Any, mask: Any) -> Any:
+    """A mask as an integer, with lane 0 in the lowest bit."""
+    return types.int64(mask), lambda _, builder, __, values: _bits(builder, values[0])
+
+
+@_intrinsic
+def count_of(_: Any, mask: Any) -> Any:
+    return types.int64(mask), lambda _, builder, __, values: builder.ctpop(_bits(builder, values[0]))
+
+
+@_intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
