@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastkde_kernels.rows import RANGE_ROWS, widen_range
 
@@ -124,3 +125,11 @@ def rows_of(points: Rows | Grid, which: Any) -> Rows:
 def check_choice(value: object, name: str, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name}={value!r} is not known; choose from {', '.join(map(repr, choices))}.")
+
+
+def spaced_indices(count: int, wanted: int, phase: float = 0.0) -> NDArray[np.int64]:
+    """A fixed subsample: one index from each of `wanted` equal strata, placed so as to follow no period in the data."""
+    if count <= wanted:
+        return np.arange(count)
+    strata = np.arange(wanted)
+    return ((strata + (strata * 0.6180339887498949 + phase) % 1) * (count / wanted)).astype(np.int64)

@@ -1,1 +1,154 @@
-knn_density = kth_distance = None
+"""`knn_density` and `kth_distance`."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastkde_kernels.formulas import CHEBYSHEV, EUCLIDEAN, MANHATTAN
+
+from ..arrays import Array, in_blocks
+from ..devices import run_on
+from ..grid import Grid
+from ..inputs import Rows, as_points, as_rows, box_of, check_choice, rows_of
+from ..tables import Frame
+from ..windows import log_ball_volume
+from .dispatch import search_for
+from .search import Search
+
+_METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
+
+
+def kth_distance(
+    samples: ArrayLike,
+    points: ArrayLike | Grid | None,
+    k: int,
+    *,
+    metric: str = "euclidean",
+    method: str = "auto",
+    device: str | None = None,
+) -> Any:
+    """The distance from each point to its k-th nearest sample, as float64 arithmetic gives it.
+
+    Parameters
+    ----------
+    samples : array-like of shape (n, d), or (n,) in one dimension
+    points : array-like of shape (m, d) or (m,), Grid, or None
+        Where to evaluate. None gives the distance from each sample to the k-th nearest of the others.
+    k : int
+        From 1 to n, or to n − 1 when `points` is None.
+    metric : {"euclidean", "manhattan", "chebyshev"}
+    method : {"auto", "tree", "faiss", "approximate"}
+        All are exact but "approximate", which may overestimate a distance.
+    device : {None, "cpu", "cuda"}
+        None runs where the input lies.
+
+    Returns
+    -------
+    float64 array of shape (m,), `points.shape` for a Grid, or (n,) for None
+    """
+    if k is None:
+        raise TypeError("k must be a whole number, not None.")
+
+    def distances(search: Search, rows: Rows) -> Array:
+        return search.kth(rows) / search.frame.matrix[0, 0]
+
+    return _evaluate(samples, points, k, metric, method, device, distances, resolves_ties=False)
+
+
+def knn_density(
+    samples: ArrayLike,
+    points: ArrayLike | Grid | None,
+    k: int | None = None,
+    *,
+    metric: str = "euclidean",
+    log: bool = False,
+    method: str = "auto",
+    device: str | None = None,
+) -> Any:
+    """The kₙ-nearest-neighbour density, p(x) = k / (n · V(r_k)).
+
+    V(r_k) is the volume of the ball that reaches the k-th nearest sample. Where r_k is 0 or that sample is a repeated
+    row, k becomes the count within r_k and the radius moves midway to the next larger distance, which keeps the
+    estimate finite on rounded data.
+
+    The parameters and the result's shape are those of `kth_distance`. The default k is ⌊√n⌋, and `log` returns
+    log p(x).
+    """
+    left_out = points is None
+
+    def density(search: Search, rows: Rows) -> Array:
+        counts, radii = _balls(search, rows)
+        d = len(rows.low)
+        logs = np.log(radii / search.frame.matrix[0, 0])
+        logs *= -d
+        logs += np.log((counts - left_out) / (search.samples.size - left_out)) - _log_unit_volume(search.metric, d)
+        with np.errstate(over="ignore"):
+            return logs if log else np.exp(logs, out=logs)
+
+    return _evaluate(samples, points, k, metric, method, device, density, resolves_ties=True)
+
+
+def _balls(search: Search, rows: Rows) -> tuple[Array, Array]:
+    """The count and the radius that each density is made from."""
+    radii = search.kth(rows)
+    if search.has_repeats:
+        which = slice(None)
+    elif not len(which := np.flatnonzero(radii == 0)):
+        return search.k, radii
+    edges = radii[which]
+    within, beyond, repeated = search.shell(rows.take(which), edges)
+    tied = repeated | (edges == 0)
+    counts = np.full_like(radii, search.k)
+    counts[which] = np.where(tied, within, search.k)
+    radii[which] = np.where(tied & np.isfinite(beyond), (edges + beyond) / 2, edges)
+    if not radii.all():
+        raise ValueError("samples are all equal to one of the points, where the density is infinite; use parzen.")
+    return counts, radii
+
+
+def _log_unit_volume(metric: int, d: int) -> float:
+    if metric == EUCLIDEAN:
+        return log_ball_volume(d)
+    return d * math.log(2) - (math.lgamma(d + 1) if metric == MANHATTAN else 0)
+
+
+def _evaluate(
+    samples: Any,
+    points: Any,
+    k: int | None,
+    metric: str,
+    method: str,
+    device: str | None,
+    result: Callable[[Search, Rows], Array],
+    resolves_ties: bool,
+) -> Any:
+    check_choice(metric, "metric", _METRICS)
+    check_choice(method, "method", ("auto", "tree", "faiss", "approximate"))
+    if k is not None and (isinstance(k, bool) or not isinstance(k, numbers.Integral)):
+        raise TypeError(f"k must be a whole number, not {k!r}; convert it with int().")
+
+    def compute(on_gpu: bool) -> Array:
+        rows = as_rows(samples, "samples", on_gpu)
+        queries = as_points(points, rows, on_gpu)
+        # A sample is its own nearest neighbour, so leaving it out means going one further.
+        left_out = points is None
+        rank = math.isqrt(rows.size) if k is None else int(k)
+        if not 1 <= rank <= rows.size - left_out:
+            raise ValueError(f"k={k} is out of range; pass a k from 1 to {rows.size - left_out}, the number of neighbours.")
+        arguments = rows, _frame(rows, queries), rank + left_out, _METRICS[metric], queries.size, resolves_ties
+        search = search_for(method, on_gpu, *arguments)
+        size = min(search.block, 2**23 // len(rows.low))
+        return in_blocks(queries.size, size, lambda block: result(search, rows_of(queries, block))).reshape(queries.shape)
+
+    return run_on(device, (samples, points), compute)
+
+
+def _frame(samples: Rows, points: Rows | Grid) -> Frame:
+    """Scale by a power of two, which changes no digit, so that squares neither overflow nor underflow."""
+    largest = np.abs([samples.low, samples.high, *box_of(points)]).max()
+    d = len(samples.low)
+    return Frame(np.zeros(d), np.eye(d) * math.ldexp(1.0, min(1000, 490 - math.frexp(largest)[1])))

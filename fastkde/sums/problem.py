@@ -9,6 +9,7 @@ import numpy as np
 
 from fastkde_kernels.formulas import EXPONENTIAL
 
+from .. import threads
 from ..arrays import Array, Floats, beside, in_blocks
 from ..grid import Grid
 from ..inputs import Rows, box_of, rows_of, take
@@ -53,6 +54,11 @@ class Problem:
     @property
     def columns(self) -> int:
         return len(self.log_scale)
+
+    @property
+    def home(self) -> Array:
+        """An array on the side where the result belongs: the queries' side, or for a grid the samples'."""
+        return self.points.values if isinstance(self.points, Rows) else self.samples.values
 
     def weight_columns(self) -> list[Any]:
         return [None] if self.weights is None else list(self.weights.T)
@@ -110,3 +116,13 @@ class Problem:
     def in_blocks(self, size: int, solve: Callable[["Problem"], Array]) -> Array:
         """Solve for `size` queries at a time, as rows."""
         return in_blocks(self.m, size, lambda block: solve(self.at(block)))
+
+    def finish_or_redo(self, sums: Array, least: Array, exact: Callable[["Problem"], Array]) -> Array:
+        """Finish the sums that are at least `least`, and ask `exact` for the other queries."""
+        failed = sums < least
+        redo = np.flatnonzero(failed if self.columns == 1 else failed.any(axis=1))
+        sums[redo] = 1.0
+        result = self.finish(sums)
+        for chunk in threads.chunks(len(redo), 2**22) if len(redo) else ():
+            result[redo[chunk]] = beside(result, exact(self.at(redo[chunk])))
+        return result

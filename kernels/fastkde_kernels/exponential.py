@@ -3,6 +3,7 @@
 import numpy as np
 
 from . import formulas
+from .formulas import ROUND64
 from .jit import inline
 from .simd import Vector, to_exponent, to_float32, to_float64
 
@@ -12,9 +13,7 @@ _horner = inline(formulas.horner)
 _COARSE = formulas.EXP2_COARSE
 _MEDIUM = formulas.EXP2_MEDIUM
 _FINE = formulas.EXP2_FINE
-# Adding these rounds to a whole number, and leaves that number plus the exponent's bias in the lowest bits.
-_ROUND64 = 1.5 * 2.0**52 + 1023
-_ROUND32 = np.float32(1.5 * 2.0**23 + 127)
+_ROUND32 = np.float32(1.5 * 2.0**23 + 127)  # as ROUND64
 
 
 @inline
@@ -25,8 +24,8 @@ def exp2(x: Vector, precision: int) -> Vector:
         rounded32 = short + _ROUND32
         return to_float64(_horner(_COARSE, short - (rounded32 - _ROUND32)) * to_exponent(rounded32))
     x = max(x, -1023.0)
-    rounded = x + _ROUND64
-    fraction = x - (rounded - _ROUND64)
+    rounded = x + ROUND64
+    fraction = x - (rounded - ROUND64)
     if precision == MEDIUM:
         return _horner(_MEDIUM, fraction) * to_exponent(rounded)
     return _horner(_FINE, fraction) * to_exponent(rounded)

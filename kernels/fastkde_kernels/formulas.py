@@ -30,6 +30,11 @@ def _exp2_coefficients(degree: int) -> tuple[float, ...]:
 # 2^f on [−½, ½], with relative errors under 1e-5, 1e-8 and 2e-15.
 EXP2_COARSE, EXP2_MEDIUM, EXP2_FINE = (_exp2_coefficients(degree) for degree in (4, 6, 10))
 
+# Adding this rounds to a whole number, and leaves that number plus the exponent's bias in the lowest bits.
+ROUND64 = 1.5 * 2.0**52 + 1023
+# Sums are kept times 2^shift. The shift starts above any decay, and falls when a term would pass 2^HEADROOM.
+FIRST_SHIFT, HEADROOM = 1e306, 32.0
+
 # cos(πr/2) / (1 − r²) as a polynomial in r². With the zero divided out, the edge keeps its relative accuracy.
 _C7, _C6, _C5, _C4, _C3, _C2, _C1, _C0 = _coefficients(
     lambda square: np.sinc((1 - np.sqrt(square)) / 2) * np.pi / 2 / (1 + np.sqrt(square)), 7, 0.0, 1.0
@@ -69,11 +74,12 @@ def compact_shape(window: int, square: Number) -> Number:
     return gap * gap * gap
 
 
-def support_edge(window: int, rounding: Number) -> Number:
-    """The largest r² that counts, when r² is known to within `rounding`.
+def support_edge(window: int, size: Number) -> Number:
+    """The largest r² that counts, given the rounding of coordinates whose magnitudes add up to `size`.
 
     A sample exactly on the edge then counts in a flat window, and adds exactly 0 to a tapered one.
     """
+    rounding = size * 2.0**-50
     return 1.0 + rounding if window <= TOPHAT else 1.0 - rounding
 
 

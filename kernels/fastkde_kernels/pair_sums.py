@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import formulas
 from .exponential import FINE, MEDIUM, exp2
-from .formulas import EXPONENTIAL, HYPERCUBE
+from .formulas import EXPONENTIAL, FIRST_SHIFT, HEADROOM, HYPERCUBE
 from .jit import Floats, Ints, inline, kernel, subroutine
 from .simd import (
     PACKET,
@@ -40,8 +40,6 @@ _support_edge = inline(formulas.support_edge)
 _STEP = 4  # samples in each turn of the inner loop
 _LANES = _STEP * PACKET
 _RUN = 2048  # Sums are taken in runs this long, which bounds their rounding.
-_HEADROOM = 32.0  # A term may reach 2^this before the shift moves.
-_EPS = 2.0**-52
 _GAP_STACK = MAX_DEPTH * PACKET
 
 # The rows of the work array. Each column of weights has the first five; the packet's own rows follow them.
@@ -131,7 +129,7 @@ def _add_samples(recipe: Recipe, table: Floats, start: int, stop: int, work: Flo
             decay = _decay(recipe.window, square)
             a, b, c, e = split(decay, _STEP)
             nearest = min(min(a, b), min(c, e))
-            if bits_of(load(own, _SHIFT * PACKET, PACKET) - nearest > _HEADROOM):
+            if bits_of(load(own, _SHIFT * PACKET, PACKET) - nearest > HEADROOM):
                 _lower_shift(work, columns, nearest)
             terms = exp2(tile(load(own, _SHIFT * PACKET, PACKET), _STEP) - decay, recipe.precision)
         else:
@@ -178,7 +176,7 @@ def _skip(recipe: Recipe, gap: Vector, node_weights: Floats, node: int, work: Fl
     if recipe.window > EXPONENTIAL:
         return bits_of(gap <= load(work, own + _EDGE * PACKET, PACKET)) == 0  # type: ignore[no-any-return]
     headroom = load(work, own + _SHIFT * PACKET, PACKET) - _decay(recipe.window, gap)
-    if bits_of(headroom > _HEADROOM) or bits_of(gap <= recipe.twin_square):
+    if bits_of(headroom > HEADROOM) or bits_of(gap <= recipe.twin_square):
         return False
     largest = exp2(headroom, MEDIUM)
     for column in range(columns):
@@ -242,9 +240,9 @@ def _begin_packet(recipe: Recipe, queries: Floats, first: int, count: int, work:
         store(work, own + (_QUERY + row) * PACKET, q)
         if recipe.form == PLAIN:
             size += abs(q)
-    store(work, own + _EDGE * PACKET, _support_edge(recipe.window, size * (4 * _EPS)))
+    store(work, own + _EDGE * PACKET, _support_edge(recipe.window, size))
     floating = recipe.window <= EXPONENTIAL and recipe.floor == 0
-    store(work, own + _SHIFT * PACKET, splat(1e306 if floating else 0.0, PACKET))
+    store(work, own + _SHIFT * PACKET, splat(FIRST_SHIFT if floating else 0.0, PACKET))
 
 
 @inline

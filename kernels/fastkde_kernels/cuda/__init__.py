@@ -1,0 +1,1 @@
+"""The GPU kernels. Each is built for one shape of problem, and compiled when first launched."""
