@@ -49,3 +49,16 @@ class Grid:
 
     def __repr__(self) -> str:
         return f"Grid({', '.join(f'<{len(axis)} from {axis[0]:g} to {axis[-1]:g}>' for axis in self.axes)})"
+
+
+def unevenness(axis: NDArray[np.float64]) -> float:
+    """How far the nodes of an ascending axis lie from even spacing, in steps."""
+    steps = (axis - axis[0]) * ((len(axis) - 1) / (axis[-1] - axis[0]))
+    return float(np.abs(steps - np.arange(len(axis))).max())
+
+
+def is_even(axis: NDArray[np.float64]) -> bool:
+    """Whether an ascending axis is evenly spaced, but for rounding."""
+    if len(axis) < 2:
+        return False
+    return bool(unevenness(axis) <= min(1e-6, 2.0**-49 * len(axis) * (np.abs(axis).max() / (axis[-1] - axis[0]))))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,9 @@ from . import threads
 from .arrays import Array, Floats, as_real, for_kernel, is_on_gpu, to_host
 from .grid import Grid
 
-CHUNK_VALUES = 2**18  # Input that needs converting is converted this many values at a time.
+CHUNK_VALUES = 2**18  # of input, in a task that only reads or copies them
+_CONVERTED_VALUES = 2**16
+_NO_WEIGHTS = for_kernel(np.empty(0))
 
 
 class Rows(NamedTuple):
@@ -42,6 +44,20 @@ def take(array: Array, which: Any) -> Array:
     return array[to_host(which) if is_on_gpu(which) and not is_on_gpu(array) else which]
 
 
+def weights_for_kernel(weights: Floats | None) -> Floats:
+    """The loops read no weights at all as ones."""
+    return _NO_WEIGHTS if weights is None else for_kernel(weights)
+
+
+def kernel_chunks(values: Array, weights: Floats | None, share: slice) -> Iterator[tuple[int, Floats, Floats]]:
+    """The first index, rows and weights of each piece of a share. What needs converting comes in cache-sized pieces."""
+    ready = values.dtype == np.float64 and values.flags.c_contiguous
+    size = max(1, share.stop - share.start if ready else _CONVERTED_VALUES // values.shape[1])
+    for start in range(share.start, share.stop, size):
+        piece = slice(start, min(start + size, share.stop))
+        yield start, for_kernel(values[piece]), weights_for_kernel(None if weights is None else weights[piece])
+
+
 def _column_range(values: Array) -> tuple[Floats, Floats]:
     if is_on_gpu(values):
         from .cuda.tables import column_range
@@ -50,12 +66,10 @@ def _column_range(values: Array) -> tuple[Floats, Floats]:
     count, d = values.shape
 
     def scan(share: slice) -> Floats:
-        part, lanes = values[share], np.empty((2, RANGE_ROWS * d))
-        box = np.empty((2, d))
+        lanes, box = np.empty((2, RANGE_ROWS * d)), np.empty((2, d))
         box[0], box[1] = math.inf, -math.inf
-        ready = part.dtype == np.float64 and part.flags.c_contiguous
-        for chunk in threads.chunks(len(part), len(part) if ready else CHUNK_VALUES / d):
-            widen_range(for_kernel(part[chunk]), lanes, box[0], box[1])
+        for _, rows, _ in kernel_chunks(values, None, share):
+            widen_range(rows, lanes, box[0], box[1])
         return box
 
     boxes = threads.run(scan, threads.shares(count, CHUNK_VALUES / d, each=1 + values.size // 2**26))

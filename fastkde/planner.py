@@ -4,12 +4,14 @@ Costs are in nanoseconds on one core, or on the whole GPU. Only their ratios mat
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from fastkde_kernels.formulas import EXPONENTIAL, GAUSSIAN
+from fastkde_kernels.formulas import EXPONENTIAL, GAUSSIAN, HYPERCUBE
 
 from .windows import Window
+
+_TINY = 1e5  # No other engine sets up in less.
 
 
 class Sizes(Protocol):
@@ -72,7 +74,63 @@ def sum_leaf_size(n: int, m: int, d: int) -> int:
     return 32
 
 
-def sum_engine(n: int, m: int, d: int, window: Window, rtol: float, on_gpu: bool) -> str:
-    if window.code == GAUSSIAN and d <= 3 and rtol > 0 and n * m * (GPU if on_gpu else CPU).pair > 3 * (GPU if on_gpu else CPU).call:
-        return "lattice"
-    return "direct"
+def neighbour_leaf_size(n: int, m: int, d: int, k: int) -> int:
+    return 32 if k < 100 else 64
+
+
+def neighbour_engine(n: int, m: int, d: int, k: int, metric: int) -> str:
+    return "tree"
+
+
+class GridFacts(NamedTuple):
+    """Of a grid that windows can be added straight onto."""
+
+    spans: Sequence[float]  # the nodes that one window covers along each axis
+    even_line: bool
+    has_floor: bool
+
+
+class Job(NamedTuple):
+    n: int
+    m: int
+    d: int
+    window: Window
+    rtol: float
+    weighted: bool
+    grid: GridFacts | None
+
+
+def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
+    """The cheapest engine that has not been `tried`."""
+    n, m, d, window = job.n, job.m, job.d, job.window
+    direct = n * m * GPU.pair if on_gpu else (n * d + 1.0 * n * max(m, 16) * pair_nanoseconds(d, window))
+    if direct < _TINY or (job.rtol == 0 and not window.compact):
+        return "direct"
+    costs = {"direct": direct} if on_gpu else {"direct": direct, **_cpu_costs(job, direct)}
+    if window.code == GAUSSIAN and d <= 3:
+        # The lattice plans for itself and hands back what it would be slow at, so only its overhead counts here.
+        device = GPU if on_gpu else CPU
+        costs["lattice"] = device.visit(job) + (n + m) * device.taps(d, 4)
+    return min((name for name in costs if name not in tried), key=costs.__getitem__)
+
+
+def _cpu_costs(job: Job, direct: float) -> dict[str, float]:
+    n, m, d, window, grid = job.n, job.m, job.d, job.window, job.grid
+    build = 1.5e5 + (d + 1) * 0.5 * (n + m) * math.log2(2 + min(n, m) / 8) + 30 * d * m
+    pair = pair_nanoseconds(d, window)
+    # Without the data, the share of pairs that a tree must visit is a guess. Only on a grid is it known.
+    costs = {"tree": build + (direct / 4 if grid is None else pair * n * math.prod(span + 4 for span in grid.spans))}
+    if job.rtol == 0:
+        return costs
+    degree = window.degree or 0
+    if d == 1 and window.code != GAUSSIAN:
+        costs["sweep"] = 1e5 + n * (12 + 2 * degree + 20 * job.weighted) + m * (50 + 3 * degree)
+    if grid is None:
+        return costs
+    *outer, inner = grid.spans
+    costs["scatter"] = 1e5 + 2 * m + n * (6 * d + 1.2 * pair * (inner + 8) * math.prod(span + 1 for span in outer))
+    if window.code == HYPERCUBE and (grid.has_floor or not job.weighted):
+        costs["boxes"] = 1e5 + (6 * d * m + n * (6 * d + 2**d)) * (1 + 1.5 * job.weighted)
+    if window.compact and grid.even_line and 4 <= inner < m and n * 2.0**-46 < job.rtol:
+        costs["bins"] = 2e5 + n * (1.5 + degree / 6) + m * (degree + 2) * (30 + 0.3 * inner)
+    return costs

@@ -159,7 +159,8 @@ def parzen(
             terms = _log_window(kernel, root, gaps) + np.log(w[used] / w[used].sum())
             top = terms.max()
             logs.append(top + np.log(np.exp(terms - top).sum()) if top > -math.inf else top)
-    result = _shaped(logs, points) - _log_integral(kernel, d) - np.linalg.slogdet(root)[1]
+    log_determinant = math.fsum(np.log(np.abs(np.linalg.qr(root.T)[1].diagonal())))
+    result = _shaped(logs, points) - _log_integral(kernel, d) - log_determinant
     return np.asarray(result if log else np.exp(result))
 
 

@@ -108,7 +108,7 @@ WINDOWS = {
     "triweight": Window(formulas.TRIWEIGHT, degree=6),
     "triangular": Window(formulas.TRIANGULAR, degree=1),
     "tricube": Window(formulas.TRICUBE, degree=9),
-    "cosine": Window(formulas.COSINE, degree=15),
+    "cosine": Window(formulas.COSINE, degree=13),
 }
 
 

@@ -1,6 +1,5 @@
 """The lattice engine, for the Gaussian in one to three dimensions, on either device."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
@@ -13,12 +12,11 @@ from ..bandwidth import is_diagonal
 from ..grid import Grid
 from ..inputs import Rows
 from ..planner import Costs
-from ..sums.problem import EPS, Problem
+from ..sums.problem import ROUNDING_SHARE, Problem
 from .layout import Band, Box, band_to_grid, band_to_lattice
 from .patches import Patch, Planner
 from .regions import AllPoints, GridRegion, Survey
 
-_ROUNDING = 0.1  # the share of rtol that is kept for rounding
 _LONGEST_AXIS = 2**14  # Beyond this the band of an axis outgrows the lattice, and the nodes go as points.
 
 
@@ -52,11 +50,9 @@ class _Run:
         self.problem, self.stages, self.exact = problem, stages, exact
         # The taps' error is at most tolerance · (sum + floor · total weight). With no floor in the promise, a sum must
         # outweigh that term, so it is put far below one sample.
-        tolerance = problem.rtol * (1 - _ROUNDING if problem.floor_share else 0.4)
+        tolerance = problem.rtol * (1 - ROUNDING_SHARE if problem.floor_share else 0.4)
         floor = problem.floor_share or 2.0**-9 / problem.n
-        # Adding b terms to one node rounds by up to b·EPS/2, and the batches' lattices are then added in turn.
-        batch = max(int(_ROUNDING * problem.rtol / EPS), math.isqrt(problem.n))
-        self.planner = Planner(Survey(problem), stages.COSTS, tolerance, floor, batch, forced)
+        self.planner = Planner(Survey(problem), stages.COSTS, tolerance, floor, forced)
 
     def on_grid(self, grid: Grid) -> Array:
         problem = self.problem
@@ -101,7 +97,7 @@ class _Run:
 
     def _filtered(self, weights: Array | None, box: Box, bands: list[Band]) -> Array:
         lattice = None
-        for batch in threads.chunks(self.problem.n, self.planner.batch):
+        for batch in threads.chunks(self.problem.n, self.problem.batch):
             part = self.stages.spread(self.problem.samples.values[batch], None if weights is None else weights[batch], box)
             lattice = part if lattice is None else np.add(lattice, part, out=lattice)
         for band in bands:
@@ -114,7 +110,7 @@ class _Run:
         if not problem.floor_share:
             # The promise holds if error·sum + tolerance·floor·total ≤ allowed·(sum − own weight).
             tolerance, allowed = self.planner.tolerance, 0.98 * problem.rtol
-            error = tolerance + _ROUNDING * problem.rtol
+            error = tolerance + ROUNDING_SHARE * problem.rtol
             least += beside(sums, tolerance * self.planner.floor * problem.total_weights() / (allowed - error))
             if problem.left_out is not None:
                 own = 1.0 if problem.weights is None else beside(sums, problem.own_weights())

@@ -37,7 +37,6 @@ class Planner:
     costs: Costs
     tolerance: float  # of the taps, over all axes
     floor: float
-    batch: int  # samples spread into one lattice
     forced: bool  # whether to use a lattice wherever one is possible
 
     def cover(self, region: Region) -> list[Patch]:
@@ -86,7 +85,7 @@ class Planner:
             spans = ((targets[1] - targets[0]) / taps.step + count).tolist()
             shape = region.shape if isinstance(region, GridRegion) else spans
             node_cost, largest = planner.filter_cost(self.costs, nodes, spans, shape, 2 * taps.cutoff / taps.step)
-            node_cost += self.costs.node * math.prod(nodes) * math.ceil(problem.n / self.batch)
+            node_cost += self.costs.node * math.prod(nodes) * math.ceil(problem.n / problem.batch)
             points = samples + (0 if on_grid else region.queries)
             cost = self.costs.visit(problem) + node_cost + points * self.costs.taps(problem.d, count)
             option = _Option(cost, Patch(region, taps, sources, targets), node_cost, largest <= self.costs.most_nodes)

@@ -16,7 +16,7 @@ from ..grid import Grid
 from ..inputs import Rows, as_points, as_rows, box_of, check_choice, rows_of
 from ..tables import Frame
 from ..windows import log_ball_volume
-from .dispatch import search_for
+from .dispatch import engine_for
 from .search import Search
 
 _METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
@@ -139,8 +139,8 @@ def _evaluate(
         rank = math.isqrt(rows.size) if k is None else int(k)
         if not 1 <= rank <= rows.size - left_out:
             raise ValueError(f"k={k} is out of range; pass a k from 1 to {rows.size - left_out}, the number of neighbours.")
-        arguments = rows, _frame(rows, queries), rank + left_out, _METRICS[metric], queries.size, resolves_ties
-        search = search_for(method, on_gpu, *arguments)
+        engine = engine_for(method, on_gpu, rows.size, queries.size, len(rows.low), rank, _METRICS[metric])
+        search = engine(rows, _frame(rows, queries), rank + left_out, _METRICS[metric], queries.size, resolves_ties)
         size = min(search.block, 2**23 // len(rows.low))
         return in_blocks(queries.size, size, lambda block: result(search, rows_of(queries, block))).reshape(queries.shape)
 

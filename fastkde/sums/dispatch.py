@@ -1,6 +1,7 @@
-"""Hands a sum to the engine that the caller or the planner chooses."""
+"""Hands a sum to the engine that the caller or the planner chooses. Engines are imported when first needed."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,13 +9,25 @@ from fastkde_kernels.formulas import GAUSSIAN
 
 from .. import planner
 from ..arrays import Array, beside
-from ..grid import Grid
+from ..bandwidth import is_diagonal
+from ..grid import Grid, is_even
 from ..windows import UserWindow
 from . import custom, pairs
 from .problem import Problem
 
 
-def check_method(problem: Problem, method: str, on_gpu: bool) -> None:
+def solve(problem: Problem, method: str, on_gpu: bool) -> Array:
+    _check_method(problem, method, on_gpu)
+    if isinstance(problem.window, UserWindow):
+        return custom.direct(problem)
+    if isinstance(problem.points, Grid) and any((axis[1:] <= axis[:-1]).any() for axis in problem.points.axes):
+        return _on_unordered_grid(problem, problem.points, method, on_gpu)
+    if method == "auto" or (method == "lattice" and problem.rtol == 0):
+        return _planned(problem, on_gpu)
+    return _run(problem, on_gpu, method, tried=frozenset(), forced=True)
+
+
+def _check_method(problem: Problem, method: str, on_gpu: bool) -> None:
     if isinstance(problem.window, UserWindow):
         if on_gpu:
             raise ValueError("kernel is a Python function, which cannot run on the GPU; pass device='cpu'.")
@@ -26,28 +39,48 @@ def check_method(problem: Problem, method: str, on_gpu: bool) -> None:
         raise ValueError("method='tree' runs on the CPU alone; use method='auto', or device='cpu'.")
 
 
-def solve(problem: Problem, method: str, on_gpu: bool) -> Array:
-    check_method(problem, method, on_gpu)
-    if isinstance(problem.window, UserWindow):
-        return custom.direct(problem)
-    if isinstance(problem.points, Grid) and any((axis[1:] <= axis[:-1]).any() for axis in problem.points.axes):
-        return _on_unordered_grid(problem, problem.points, method, on_gpu)
-    forced = method != "auto"
-    if not forced:
-        method = planner.sum_engine(problem.n, problem.m, problem.d, problem.window, problem.rtol, on_gpu)
-    if method == "lattice" and problem.rtol == 0:
-        method = "direct"
+def _planned(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()) -> Array:
+    job = planner.Job(
+        problem.n, problem.m, problem.d, problem.window, problem.rtol, problem.weights is not None, _grid_facts(problem)
+    )
+    return _run(problem, on_gpu, planner.sum_engine(job, on_gpu, tried), tried)
+
+
+def _grid_facts(problem: Problem) -> planner.GridFacts | None:
+    grid = problem.points
+    if not isinstance(grid, Grid) or problem.d > 3 or not is_diagonal(problem.matrix):
+        return None
+    if not (problem.window.compact or (problem.floor_share and problem.rtol)):
+        return None
+    return planner.GridFacts(problem.nodes_in_window(), problem.d == 1 and is_even(grid.axes[0]), bool(problem.floor_share))
+
+
+def _run(problem: Problem, on_gpu: bool, engine: str, tried: frozenset[str], forced: bool = False) -> Array:
+    # An engine that cannot vouch for some of its results hands those queries back to the planner.
+    exact = partial(_planned, on_gpu=on_gpu, tried=tried | {engine})
+    if engine == "lattice":
+        from ..lattice.engine import solve as by_lattice
+
+        if on_gpu:
+            from ..cuda import lattice as gpu_stages
+
+            return by_lattice(problem, gpu_stages, exact, forced)
+        from ..lattice import stages
+
+        return by_lattice(problem, stages, exact, forced)
     if on_gpu:
-        from ..cuda import lattice as gpu_stages
-        from ..cuda import pairs as gpu_pairs
-        from ..lattice import engine
+        from ..cuda.pairs import direct
 
-        return engine.solve(problem, gpu_stages, gpu_pairs.direct, forced) if method == "lattice" else gpu_pairs.direct(problem)
-    if method == "lattice":
-        from ..lattice import engine, stages
+        return direct(problem)
+    if engine in ("bins", "sweep"):
+        from . import line
 
-        return engine.solve(problem, stages, pairs.tree, forced)
-    return pairs.tree(problem) if method == "tree" else pairs.direct(problem)
+        return (line.on_even_grid if engine == "bins" else line.by_sweep)(problem, exact)
+    if engine in ("scatter", "boxes"):
+        from . import scatter
+
+        return (scatter.scatter if engine == "scatter" else scatter.boxes)(problem)
+    return (pairs.tree if engine == "tree" else pairs.direct)(problem)
 
 
 def _on_unordered_grid(problem: Problem, grid: Grid, method: str, on_gpu: bool) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastkde_kernels.formulas import EXPONENTIAL
+from fastkde_kernels.formulas import EXPONENTIAL, GAUSSIAN, support_edge
 
 from .. import threads
 from ..arrays import Array, Floats, beside, in_blocks
@@ -17,6 +17,7 @@ from ..tables import Frame
 from ..windows import Window
 
 EPS = 2.0**-52
+ROUNDING_SHARE = 0.1  # of rtol, kept for the rounding of long sums
 TIGHTEST = 1e-12  # the smallest positive rtol
 _FARTHEST = 1e150  # in bandwidths; squared distances must not overflow
 
@@ -54,6 +55,26 @@ class Problem:
     @property
     def columns(self) -> int:
         return len(self.log_scale)
+
+    @property
+    def batch(self) -> int:
+        """How many terms may be added one by one. Each addition rounds by up to EPS/2, and the batches add up too."""
+        return max(int(ROUNDING_SHARE * self.rtol / EPS), math.isqrt(self.n))
+
+    @property
+    def radius(self) -> float:
+        """In the window's units: its edge, or the distance beyond which all samples together are within the floor."""
+        if self.window.compact:
+            return math.sqrt(support_edge(self.window.code, self.d))
+        decay = -math.log2(self.rtol * self.floor_share / 2)
+        return math.sqrt(decay) if self.window.code == GAUSSIAN else decay
+
+    def nodes_in_window(self) -> list[float]:
+        """Along each axis of an ascending grid, at its median step, under a diagonal bandwidth."""
+        assert isinstance(self.points, Grid)
+        steps = [float(np.median(np.diff(axis[:4096]))) if len(axis) > 1 else math.inf for axis in self.points.axes]
+        widths = (2 * self.radius / self.matrix.diagonal()).tolist()
+        return [min(width / step, size) for width, step, size in zip(widths, steps, self.points.shape, strict=True)]
 
     @property
     def home(self) -> Array:
@@ -117,12 +138,14 @@ class Problem:
         """Solve for `size` queries at a time, as rows."""
         return in_blocks(self.m, size, lambda block: solve(self.at(block)))
 
-    def finish_or_redo(self, sums: Array, least: Array, exact: Callable[["Problem"], Array]) -> Array:
+    def finish_or_redo(
+        self, sums: Array, least: Array, exact: Callable[["Problem"], Array], shifts: Array | None = None
+    ) -> Array:
         """Finish the sums that are at least `least`, and ask `exact` for the other queries."""
         failed = sums < least
         redo = np.flatnonzero(failed if self.columns == 1 else failed.any(axis=1))
         sums[redo] = 1.0
-        result = self.finish(sums)
-        for chunk in threads.chunks(len(redo), 2**22) if len(redo) else ():
+        result = self.finish(sums, shifts)
+        for chunk in threads.chunks(len(redo), 2**22):
             result[redo[chunk]] = beside(result, exact(self.at(redo[chunk])))
         return result

@@ -112,6 +112,19 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
+def load_strided(_: Any, array: Any, offset: Any, stride: Any, lanes: Any) -> Any:
+    """Every `stride`-th element, where `stride` is fixed as a lane count is."""
+    step, span = _count(stride), (_count(lanes) - 1) * _count(stride) + 1
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = ir.VectorType(ir.DoubleType(), span).as_pointer()
+        run = builder.load(builder.bitcast(_address(context, builder, signature, values), pointer), align=4)
+        return shuffle(builder, run, run, list(range(0, span, step)))
+
+    return VectorType(types.float64, _count(lanes))(array, offset, stride, lanes), emit
+
+
+@_intrinsic
 def load_repeated(_: Any, array: Any, offset: Any, count: Any, times: Any) -> Any:
     """`count` consecutive elements, each filling `times` lanes."""
 
@@ -236,7 +249,6 @@ def _reducer(name: str, *flags: str) -> Callable[..., Any]:
 
 to_float32 = _converter(types.float32, ir.IRBuilder.fptrunc)
 to_float64 = _converter(types.float64, ir.IRBuilder.fpext)
-to_int64 = _converter(types.int64, ir.IRBuilder.fptosi)
 sum_of = _reducer("fadd", "reassoc")
 min_of = _reducer("fmin", "nnan")
 max_of = _reducer("fmax", "nnan")
