@@ -49,7 +49,7 @@ def clusters(count: int, d: int, seed: int = 0) -> np.ndarray:
     return centres[which] + np.array([1, 0.5, 0.3, 0.8, 0.2])[which, None] * rng.normal(size=(count, d))
 
 
-def fastest(run: Callable[[], Any], budget: float = 1.5) -> tuple[float, Any]:
+def fastest(run: Callable[[], Any], budget: float = 0.6) -> tuple[float, Any]:
     """The best of up to 50 runs, for about `budget` seconds."""
     times: list[float] = []
     while len(times) < 50 and (sum(times) < budget or (len(times) < 2 and times[0] < 5)):
@@ -73,7 +73,7 @@ def measure(case: Case, benchmark: Any) -> Result:
     answer = ours.run()
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    benchmark.pedantic(ours.run, rounds=int(np.clip(1.5 / fastest(ours.run, 0.01)[0], 2, 50)))
+    benchmark.pedantic(ours.run, rounds=int(np.clip(0.6 / fastest(ours.run, 0.01)[0], 2, 50)))
     seconds = benchmark.stats.stats.min
     name, peer_seconds, peer_error, score = "", 0.0, None, contest.work / seconds
     if contest.peers:

@@ -1,0 +1,10 @@
+"""Every case beside its peers: pytest bench"""
+
+import pytest
+
+from cases import CASES
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.table}: {case.name}")
+def test_speed(case, contest):
+    contest(case)
