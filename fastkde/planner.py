@@ -38,8 +38,9 @@ class Costs(NamedTuple):
     def visit(self, sizes: Sizes) -> float:
         return self.call + self.look * sizes.d * (sizes.n + sizes.m)
 
-    def taps(self, d: int, count: int) -> float:
-        return self.tap * (float(count) ** d + 4 * d * count)
+    def taps(self, d: int, count: int, nodes: float = 0) -> float:
+        """For one point. A lattice that outgrows the cache costs misses, or a sort to avoid them."""
+        return self.tap * (float(count) ** d + 4 * d * count + 90 * (nodes > 2**17))
 
     def exact(self, sizes: Sizes, queries: float, pairs: float, alone: bool = False) -> float:
         """For some of the queries. Unless they go `alone`, they share the set-up with all others left over."""
@@ -49,21 +50,25 @@ class Costs(NamedTuple):
         return setup + self.walk * sizes.d * queries * (0.1 if alone else 1) + self.pair * pairs
 
 
-CPU = Costs(call=3e5, look=0.5, tap=0.06, node=0.8, product=0.025, pair=0.4, walk=100, most_nodes=11 * 2**20)
+CPU = Costs(call=3e5, look=0.5, tap=0.075, node=0.8, product=0.025, pair=0.4, walk=100, most_nodes=11 * 2**20)
 GPU = Costs(call=2e6, look=0.02, tap=5e-4, node=0.005, product=1e-3, pair=1.2e-3, walk=None, most_nodes=2**27)
 
 
 def filter_cost(
-    costs: Costs, nodes: Sequence[float], spans: Sequence[float], targets: Sequence[float], width: float
+    costs: Costs, nodes: Sequence[float], spans: Sequence[float], shape: Sequence[int] | None, width: float
 ) -> tuple[float, float]:
-    """The cost of filtering a lattice onto `targets` points an axis over `spans` steps, and the largest array needed."""
+    """The cost of filtering a lattice, and the largest array that it needs but for the result.
+
+    The targets lie over `spans` steps: a grid of `shape`, or else a second lattice. `width` is the filter's, in steps.
+    """
     size = largest = math.prod(nodes)
     cost = 0.0
-    for count, span, target in zip(nodes, spans, targets, strict=True):
-        largest = max(largest, size)
-        size *= target / count
-        cost += size * (costs.node + costs.product * min(count, width + 16 * span / target))
-    return cost, max(largest, math.prod(spans) if spans is targets else 0)
+    for count, span, targets in zip(nodes, spans, shape or spans, strict=True):
+        largest, lines = max(largest, size), size / count
+        size, run = lines * targets, min(count, width + 16 * span / targets)
+        cost += size * costs.node + max(lines, 16) * targets * run * costs.product
+        cost += 8 * targets * run if shape else 0  # to compute the band
+    return cost, largest if shape else max(largest, size)
 
 
 def pair_nanoseconds(d: int, window: Window) -> float:
@@ -71,7 +76,8 @@ def pair_nanoseconds(d: int, window: Window) -> float:
 
 
 def sum_leaf_size(n: int, m: int, d: int) -> int:
-    return 32
+    """Splitting pays less where queries are few, and where many dimensions leave little to prune."""
+    return int(min(max(32 * max(1, d - 2) ** 1.3, 4 * n / m), max(2048, n / 64)))
 
 
 def neighbour_leaf_size(n: int, m: int, d: int, k: int) -> int:
@@ -111,6 +117,8 @@ def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
         # The lattice plans for itself and hands back what it would be slow at, so only its overhead counts here.
         device = GPU if on_gpu else CPU
         costs["lattice"] = device.visit(job) + (n + m) * device.taps(d, 4)
+        if "lattice" in tried and not on_gpu and job.grid is None and m * 7**d < n / 2 > 2**14:
+            costs["nearby"] = 0.0
     return min((name for name in costs if name not in tried), key=costs.__getitem__)
 
 

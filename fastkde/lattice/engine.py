@@ -39,7 +39,7 @@ def solve(problem: Problem, stages: Stages, exact: Callable[[Problem], Array], f
     """`exact` takes the queries that no lattice covers, and those whose sums are too small for its error bound."""
     problem.frame()  # Refuses data that is too wide.
     points = problem.points
-    if isinstance(points, Grid) and is_diagonal(problem.matrix) and max(points.shape) <= _LONGEST_AXIS:
+    if isinstance(points, Grid) and is_diagonal(problem.matrix) and (problem.d == 1 or max(points.shape) <= _LONGEST_AXIS):
         return _Run(problem, stages, exact, forced).on_grid(points)
     size = stages.COSTS.most_nodes if isinstance(points, Grid) else max(problem.n, stages.COSTS.most_nodes)
     return problem.in_blocks(size // problem.d, lambda part: _Run(part, stages, exact, forced).at_points())
@@ -72,20 +72,32 @@ class _Run:
         part = replace(self.problem, points=Grid(*region.axes))
         if taps is None:
             return self.exact(part)
-        box = Box.around(region.origin, self.planner.survey.matrix, *patch.sources, taps.step, taps.spread)
-        bands = [band_to_grid(taps, box, axis, positions) for axis, positions in enumerate(region.positions)]
-        columns = [self._filtered(weights, box, bands) for weights in part.weight_columns()]
-        sums = columns[0][:, None] if len(columns) == 1 else np.stack(columns, axis=1)
-        sums = beside(part.home, np.maximum(sums, 0.0, out=sums))
+        if taps.gather is not None:
+            sums = self._gathered(part.at(slice(None)), [patch], outside=0.0)
+        else:
+            box = Box.around(region.origin, self.planner.survey.matrix, *patch.sources, taps.step, taps.spread)
+            bands = [band_to_grid(taps, box, axis, positions) for axis, positions in enumerate(region.positions)]
+            columns = [self._filtered(weights, box, bands) for weights in part.weight_columns()]
+            sums = columns[0][:, None] if len(columns) == 1 else np.stack(columns, axis=1)
+            np.maximum(sums, 0.0, out=sums)
+        sums = beside(part.home, sums)
         return part.finish(sums) if part.floor_share else self._certified(part, sums)
 
     def at_points(self) -> Array:
-        problem, matrix = self.problem, self.planner.survey.matrix
+        problem = self.problem
         assert isinstance(problem.points, Rows)
-        patches = [patch for patch in self.planner.cover(AllPoints(self.planner.survey, problem.points)) if patch.taps]
+        everything = AllPoints(self.planner.survey, problem.points)
+        patches = [patch for patch in self.planner.cover(everything) if patch.taps]
         if not patches:
             return self.exact(problem)
-        sums = np.full_like(problem.home, -1.0, np.float64, "C", shape=(problem.columns, problem.m))
+        # A patch around all queries omits only those out of every sample's reach, whose sums are within the floor.
+        outside = 0.0 if patches[0].region is everything else -1.0
+        return self._certified(problem, self._gathered(problem, patches, outside))
+
+    def _gathered(self, problem: Problem, patches: list[Patch], outside: float) -> Array:
+        assert isinstance(problem.points, Rows)
+        matrix = self.planner.survey.matrix
+        sums = np.full_like(problem.home, outside, np.float64, "C", shape=(problem.columns, problem.m))
         for region, taps, sources, targets in patches:
             assert taps is not None and taps.gather is not None
             source = Box.around(region.origin, matrix, *sources, taps.step, taps.spread)
@@ -93,7 +105,7 @@ class _Run:
             bands = [band_to_lattice(taps, source, target, axis) for axis in range(problem.d)]
             for out, weights in zip(sums, problem.weight_columns(), strict=True):
                 self.stages.gather(self._filtered(weights, source, bands), problem.points.values, target, out)
-        return self._certified(problem, np.ascontiguousarray(sums.T))
+        return np.ascontiguousarray(sums.T)
 
     def _filtered(self, weights: Array | None, box: Box, bands: list[Band]) -> Array:
         lattice = None

@@ -67,7 +67,9 @@ class Planner:
 
     def _lattice(self, region: Region, samples: float | None = None) -> _Option:
         """The cheapest lattice. More taps cost more for each point, but allow a longer step."""
-        problem, on_grid = self.survey.problem, isinstance(region, GridRegion)
+        problem = self.survey.problem
+        # On a line, a band for every node would cost more than gathering at them.
+        on_grid = isinstance(region, GridRegion) and problem.d > 1
         low, high = self.survey.bounds(problem.samples, region.origin)
         best = _Option(math.inf, Patch(region, None), fits=False)
         for count in COUNTS:
@@ -83,14 +85,14 @@ class Planner:
                 samples = self.survey.samples_in(region.origin, *sources)
             nodes = ((sources[1] - sources[0]) / taps.step + count).tolist()
             spans = ((targets[1] - targets[0]) / taps.step + count).tolist()
-            shape = region.shape if isinstance(region, GridRegion) else spans
+            shape = region.shape if isinstance(region, GridRegion) and on_grid else None
             node_cost, largest = planner.filter_cost(self.costs, nodes, spans, shape, 2 * taps.cutoff / taps.step)
             node_cost += self.costs.node * math.prod(nodes) * math.ceil(problem.n / problem.batch)
             points = samples + (0 if on_grid else region.queries)
-            cost = self.costs.visit(problem) + node_cost + points * self.costs.taps(problem.d, count)
+            cost = self.costs.visit(problem) + node_cost + points * self.costs.taps(problem.d, count, math.prod(nodes))
             option = _Option(cost, Patch(region, taps, sources, targets), node_cost, largest <= self.costs.most_nodes)
             if (not option.fits, option.cost) < (not best.fits, best.cost):
                 best = option
-            if option.fits and node_cost < cost / 8:
+            if option.fits and node_cost < cost / 64:
                 break
         return best

@@ -68,7 +68,7 @@ def spread(values: NDArray[Any], weights: Floats | None, box: Box) -> Floats:
             kernels.spread(rows, masses, box.place, box.polynomials, axes, taps, slab, nodes.start)
         return slab
 
-    if size <= _CACHED_NODES / (1 if len(axes) < 3 else 16):
+    if size <= _CACHED_NODES * (4 if len(axes) < 3 else 1 / 16):
         shares = threads.shares(len(values), max(2**13, size / 16))
         lattice, *others = threads.run(lambda share: into_slab(values, weights, share, slice(0, size)), shares)
         for other in others:

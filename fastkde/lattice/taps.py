@@ -76,8 +76,8 @@ def worst_error(taps: Taps, floor: float, fractions: Floats = _FRACTIONS) -> flo
 
 @functools.cache
 def _design(count: int, tolerance: float, floor: float, scattered: bool) -> Taps | None:
-    best, short, long = None, 0.04, math.sqrt(0.85 * 12.2 / count / (1 + scattered))
-    for _ in range(7):
+    best, short, long = None, 0.01, math.sqrt(0.85 * 12.2 / count / (1 + scattered))
+    for _ in range(8):
         taps = _with_step(count, (short + long) / 2, tolerance, floor, scattered)
         if worst_error(taps, floor) <= _MARGIN * tolerance:
             best, short = taps, taps.step

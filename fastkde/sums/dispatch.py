@@ -40,9 +40,8 @@ def _check_method(problem: Problem, method: str, on_gpu: bool) -> None:
 
 
 def _planned(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()) -> Array:
-    job = planner.Job(
-        problem.n, problem.m, problem.d, problem.window, problem.rtol, problem.weights is not None, _grid_facts(problem)
-    )
+    weighted = problem.weights is not None
+    job = planner.Job(problem.n, problem.m, problem.d, problem.window, problem.rtol, weighted, _grid_facts(problem))
     return _run(problem, on_gpu, planner.sum_engine(job, on_gpu, tried), tried)
 
 
@@ -72,6 +71,10 @@ def _run(problem: Problem, on_gpu: bool, engine: str, tried: frozenset[str], for
         from ..cuda.pairs import direct
 
         return direct(problem)
+    if engine == "nearby":
+        from . import nearby
+
+        return nearby.solve(problem, exact)
     if engine in ("bins", "sweep"):
         from . import line
 

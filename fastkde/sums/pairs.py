@@ -1,11 +1,13 @@
 """The direct and tree engines on the CPU."""
 
+import math
+
 import numpy as np
 
 from fastkde_kernels import pair_sums
 from fastkde_kernels.exponential import FINE, MEDIUM, SINGLE
 from fastkde_kernels.formulas import GAUSSIAN
-from fastkde_kernels.pair_sums import EXPANDED, PLAIN, TWO_FLOATS, Recipe
+from fastkde_kernels.pair_sums import EXPANDED, PLAIN, TWO_FLOATS, Recipe, Recipes
 from fastkde_kernels.simd import PACKET
 from fastkde_kernels.tree import Tree
 
@@ -13,7 +15,7 @@ from .. import planner, tables, threads
 from ..arrays import Floats, aligned
 from ..inputs import Rows
 from ..tables import Frame
-from .problem import EPS, Problem
+from .problem import EPS, TIGHTEST, Problem
 
 _BLOCK_VALUES = 2**23  # Queries go through in blocks of about this many coordinates and sums.
 _TASK_NANOSECONDS = (1e5, 1e8)  # long enough to be worth a thread, short enough for Ctrl-C
@@ -36,22 +38,29 @@ def precision_for(problem: Problem) -> int:
     return SINGLE if problem.rtol >= 1e-4 and (problem.weights is None or problem.weights.min() > 1e-15) else MEDIUM
 
 
-def _recipe(problem: Problem, frame: Frame) -> Recipe:
+def _recipes(problem: Problem, frame: Frame) -> Recipes:
     form, twin_square = TWO_FLOATS if frame.two_floats else PLAIN, 0.0
-    if form == PLAIN and problem.window.code == GAUSSIAN and problem.d > 4:
+    if form == PLAIN and problem.window.code == GAUSSIAN and problem.d > 2:
         reach = problem.reach(frame.origin, problem.points) + problem.reach(frame.origin, problem.samples)
         rounding = (problem.d + 4) * EPS * reach**2
         if rounding < problem.rtol / 32:
             form, twin_square = EXPANDED, rounding
-    return Recipe(
-        window=problem.window.code,
-        d=problem.d,
-        form=form,
-        precision=precision_for(problem),
-        prune=0.7 * problem.rtol,
-        floor=float(problem.total_weights().min()) * problem.floor_share if problem.floor_share else 0.0,
-        twin_square=-1.0 if problem.left_out is None else twin_square,
-    )
+    totals = problem.total_weights()
+    floor = float(totals.min()) * problem.floor_share
+    twin_square = -1.0 if problem.left_out is None else twin_square
+    quick = Recipe(problem.window.code, problem.d, form, precision_for(problem), False, 0.7 * problem.rtol, floor, twin_square)
+    if problem.window.compact or (floor and form != TWO_FLOATS):
+        return Recipes(quick, quick, 0.0)
+    careful = quick._replace(floating=not floor)
+    deepest = 60.0 if quick.precision == SINGLE else 600.0  # well above the decay at which terms are dropped
+    if form == TWO_FLOATS and problem.window.code == GAUSSIAN:
+        # By Jensen's inequality a sum of 2^−r² of the total weight comes from about r away, or nearer. There the
+        # rounding of one float moves the exponent by r times as much.
+        rounding = (problem.d + 1) * EPS * (problem.reach(frame.origin, problem.points) + 13)
+        radius = (problem.rtol / 4 or TIGHTEST / 2) / (2 * math.log(2) * rounding)
+        if radius > 4:
+            quick, deepest = quick._replace(form=PLAIN), min(deepest, radius**2)
+    return Recipes(quick, careful, float(totals.max()) * 2.0**-deepest)
 
 
 def _pack(recipe: Recipe, rows: Rows, frame: Frame, extras: list[object]) -> Floats:
@@ -64,8 +73,8 @@ def _pack(recipe: Recipe, rows: Rows, frame: Frame, extras: list[object]) -> Flo
 
 def _solve(problem: Problem, prune: bool) -> Floats:
     frame = problem.frame()
-    recipe = _recipe(problem, frame)
-    table = _pack(recipe, problem.samples, frame, [1.0] if problem.weights is None else list(problem.weights.T))
+    recipes = _recipes(problem, frame)
+    table = _pack(recipes.quick, problem.samples, frame, [1.0] if problem.weights is None else list(problem.weights.T))
     if prune:
         samples = tables.build_tree(table, problem.n, frame.axes, planner.sum_leaf_size(problem.n, problem.m, problem.d))
     else:
@@ -74,14 +83,14 @@ def _solve(problem: Problem, prune: bool) -> Floats:
     if prune:
         pair_sums.weigh_nodes(samples, node_weights)
     block = _BLOCK_VALUES // (frame.axes + problem.columns + 2)
-    return problem.in_blocks(block, lambda part: _solve_block(part, recipe, frame, samples, node_weights))
+    return problem.in_blocks(block, lambda part: _solve_block(part, recipes, frame, samples, node_weights))
 
 
-def _solve_block(problem: Problem, recipe: Recipe, frame: Frame, samples: Tree, node_weights: Floats) -> Floats:
+def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, samples: Tree, node_weights: Floats) -> Floats:
     assert isinstance(problem.points, Rows)
     m = problem.m
     own = [] if problem.left_out is None else list(problem.own_weights().T)
-    queries = _pack(recipe, problem.points, frame, [*own, range(m)])
+    queries = _pack(recipes.quick, problem.points, frame, [*own, range(m)])
     packet_cost = PACKET * problem.n * planner.pair_nanoseconds(problem.d, problem.window)
     shortest, longest = (max(1, int(duration / packet_cost)) for duration in _TASK_NANOSECONDS)
     if len(samples.nodes) > 1:
@@ -94,7 +103,7 @@ def _solve_block(problem: Problem, recipe: Recipe, frame: Frame, samples: Tree, 
 
     def evaluate(chunk: slice) -> None:
         work = aligned(pair_sums.work_size(problem.d, problem.columns))
-        pair_sums.sum_leaves(recipe, samples, node_weights, queries, leaves[chunk], work, sums, shifts)
+        pair_sums.sum_leaves(recipes, samples, node_weights, queries, leaves[chunk], work, sums, shifts)
 
     threads.run(evaluate, threads.chunks(len(leaves), per_task))
-    return np.asarray(problem.finish(sums, None if problem.window.compact or recipe.floor else shifts))
+    return np.asarray(problem.finish(sums, shifts if shifts.any() else None))

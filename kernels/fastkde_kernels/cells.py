@@ -6,6 +6,9 @@ and the number of cells along each axis. `axes` is any tuple of length d, which 
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .jit import Floats, Ints, inline, kernel
 from .simd import (
     WIDTH,
@@ -29,7 +32,7 @@ RUN = 256  # points located at a time
 STRIDE = RUN + WIDTH
 NODE, ROW, FRACTIONS = 0, STRIDE, 2 * STRIDE  # where the parts of `located` begin
 LOCATED_SIZE = 5 * STRIDE
-BLOCK = 8  # cells along each axis of a block
+BLOCK = 4  # cells along each axis of a block
 _FRACTIONS_SIZE = 3 * WIDTH
 
 
@@ -84,3 +87,25 @@ def deal(rows: Floats, first_row: int, place: Floats, axes: Lanes, slots: Ints, 
             if len(order):
                 order[slot] = first_row + row
                 store(grouped, slot * len(axes), load(rows, row * len(axes), axes))
+
+
+@kernel
+def rows_in_marked_cells(rows: Floats, origin: Floats, matrix: Floats, side: int, axes: Lanes, marks: NDArray[np.uint8], out: Floats) -> int:
+    """List the rows whose cells are marked, in a table of `side` cells an axis that repeats without end."""
+    d, kept = len(axes), 0
+    cells = local(RUN, 0.0)
+    for start in range(0, len(rows), RUN):
+        count = min(RUN, len(rows) - start)
+        for i in range(0, count, WIDTH):
+            cell = splat(0.0, WIDTH)
+            for axis in range(d):
+                turns = splat(0.0, WIDTH)
+                for source in range(d):
+                    turns += (column(rows, start + i, source, axes) - item(origin, source)) * item(matrix, axis * d + source)
+                turns *= 1 / side
+                cell = cell * side + min(math.floor((turns - math.floor(turns)) * side), side - 1)
+            store(cells, i, cell)
+        for i in range(count):
+            store(out, kept, splat(start + i, 1))
+            kept += item(marks, int(item(cells, i)))
+    return kept

@@ -23,14 +23,14 @@ def _coefficients(function: Callable[[Any], Any], degree: int, low: float, high:
 
 
 def _exp2_coefficients(degree: int) -> tuple[float, ...]:
-    # Fitting (2^f − 1)/f makes 2^0 exactly 1. An even degree keeps the points away from f = 0.
-    return (*_coefficients(lambda f: np.expm1(f * math.log(2)) / f, degree - 1, -0.5, 0.5), 1.0)
+    # Fitting (2^f − 1)/f makes 2^0 exactly 1.
+    return (*_coefficients(lambda f: np.expm1(f * math.log(2)) / f, degree - 1, 0.0, 1.0), 1.0)
 
 
-# 2^f on [−½, ½], with relative errors under 1e-5, 1e-8 and 2e-15.
+# 2^f on [0, 1], with relative errors under 1e-5, 1e-8 and 2e-15.
 EXP2_COARSE, EXP2_MEDIUM, EXP2_FINE = (_exp2_coefficients(degree) for degree in (4, 6, 10))
 
-# Adding this rounds to a whole number, and leaves that number plus the exponent's bias in the lowest bits.
+# Adding this to a whole number leaves it, plus the exponent's bias, in the lowest bits.
 ROUND64 = 1.5 * 2.0**52 + 1023
 # Sums are kept times 2^shift. The shift starts above any decay, and falls when a term would pass 2^HEADROOM.
 FIRST_SHIFT, HEADROOM = 1e306, 32.0

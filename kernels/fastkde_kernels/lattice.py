@@ -17,6 +17,7 @@ from .simd import (
     load,
     load_repeated,
     local,
+    prefetch,
     splat,
     split,
     store,
@@ -64,6 +65,7 @@ def spread(
             if len(weights):
                 last *= item(weights, int(item(located, ROW + i)))
             node = int(item(located, NODE + i)) - base
+            prefetch(rows, (start + RUN + i) * d)
             for a in range(count if d > 2 else 1):
                 sheet = last * item(values, a) if d > 2 else last
                 for b in range(count if d > 1 else 1):
@@ -94,6 +96,7 @@ def gather(lattice: Floats, rows: Floats, place: Floats, polynomials: Floats, ax
             for axis in range(d):
                 store(values, axis * _MOST_TAPS, _taps_at(polynomials, item(located, FRACTIONS + axis * STRIDE + i), taps))
             node = int(item(located, NODE + i))
+            prefetch(rows, (start + RUN + i) * d)
             total = load(lattice, node, taps) if d == 1 else splat(0.0, taps)
             for a in range(count if d > 2 else d - 1):
                 even = odd = splat(0.0, taps)

@@ -4,7 +4,7 @@ import math
 
 from .cells import RUN, column
 from .jit import Floats, inline, kernel
-from .simd import WIDTH, Lanes, Vector, item, lane_numbers, load, local, splat, store, sum_of, where
+from .simd import WIDTH, Lanes, Vector, item, lane_numbers, load, local, prefetch, splat, store, sum_of, where
 
 _LINE = (0,)
 _REANCHOR = 32.0
@@ -40,6 +40,7 @@ def bin_moments(rows: Floats, weights: Floats, place: Floats, cuts: Floats, lane
             store(bins, i, where(inside, index * len(lanes), len(moments) - len(lanes)))
             store(fractions, i, where(inside, fraction, 0.0))
         for i in range(count):
+            prefetch(rows, start + 2 * RUN + i)  # Memory would otherwise idle through this loop.
             at, weight = int(item(bins, i)), item(weights, start + i) if len(weights) else 1.0
             store(moments, at, load(moments, at, lanes) + _powers(item(fractions, i), weight, lanes))
 

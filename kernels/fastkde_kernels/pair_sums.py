@@ -1,7 +1,8 @@
 """Kernel sums over pairs. A packet of queries, one in each lane, walks the tree of samples together.
 
-A direct sum is the same walk on a tree of one leaf. Each query keeps its sums times 2^shift, with the shift near the
-decay of its nearest sample so far, so that nothing underflows however far the query lies from the data.
+A direct sum is the same walk on a tree of one leaf. A packet whose sums come out very small is done again with more
+care. Each query then keeps its sums times 2^shift, with the shift near the decay of its nearest sample so far, so that
+nothing underflows however far it lies from the data.
 """
 
 import math
@@ -20,6 +21,7 @@ from .simd import (
     load,
     load_repeated,
     local,
+    prefetch,
     splat,
     split,
     store,
@@ -39,6 +41,7 @@ _support_edge = inline(formulas.support_edge)
 
 _STEP = 4  # samples in each turn of the inner loop
 _LANES = _STEP * PACKET
+_AHEAD = 16
 _RUN = 2048  # Sums are taken in runs this long, which bounds their rounding.
 _GAP_STACK = MAX_DEPTH * PACKET
 
@@ -53,37 +56,59 @@ class Recipe(NamedTuple):
     d: int
     form: int
     precision: int
+    floating: bool  # whether the shift follows the nearest sample, or stays 0
     prune: float  # The skipped terms total at most prune · (sum + floor).
     floor: float
     twin_square: float  # Samples this close are the query's twins, and one of them is left out. Negative for none.
 
 
+class Recipes(NamedTuple):
+    quick: Recipe
+    careful: Recipe
+    least: float  # the smallest sum for which the quick recipe is good enough
+
+
 def work_size(d: int, columns: int) -> int:
-    return (_COLUMN_ROWS * columns + _QUERY + 2 * d) * PACKET
+    return (_COLUMN_ROWS * columns + _QUERY + 2 * d + 1) * PACKET
 
 
 @inline
-def _squared_distances(recipe: Recipe, table: Floats, first: int, query: Floats) -> Vector:
+def _query_row(query: Floats, row: int) -> Vector:
+    return tile(load(query, row * PACKET, PACKET), _STEP)
+
+
+@inline
+def _sample_row(table: Floats, row: int, first: int) -> Vector:
+    return load_repeated(table, row * table.shape[1] + first, _STEP, PACKET)
+
+
+@inline
+def _differences(d: int, form: int, axis: int, table: Floats, first: int, query: Floats) -> Vector:
+    difference = _query_row(query, axis) - _sample_row(table, axis, first)
+    if form == TWO_FLOATS:
+        difference += _query_row(query, d + axis) - _sample_row(table, d + axis, first)
+    return difference
+
+
+@inline
+def _squared_distances(window: int, d: int, form: int, table: Floats, first: int, query: Floats) -> Vector:
     """From each query to `_STEP` samples. For the hypercube it is the square of the largest difference."""
-    d, stride = recipe.d, table.shape[1]
-    square = splat(0.0, _LANES)
-    if recipe.form == EXPANDED:
-        square = tile(load(query, d * PACKET, PACKET), _STEP) + load_repeated(table, d * stride + first, _STEP, PACKET)
-        square *= -0.5
+    if form == EXPANDED:
+        square = _query_row(query, d) + _sample_row(table, d, first)
         for axis in range(d):
-            q = tile(load(query, axis * PACKET, PACKET), _STEP)
-            square += q * load_repeated(table, axis * stride + first, _STEP, PACKET)
-        return square * -2.0
-    for axis in range(d):
-        q = tile(load(query, axis * PACKET, PACKET), _STEP)
-        difference = q - load_repeated(table, axis * stride + first, _STEP, PACKET)
-        if recipe.form == TWO_FLOATS:
-            q = tile(load(query, (d + axis) * PACKET, PACKET), _STEP)
-            difference += q - load_repeated(table, (d + axis) * stride + first, _STEP, PACKET)
-        if recipe.window == HYPERCUBE:
+            prefetch(table, axis * table.shape[1] + first + _AHEAD)  # There are too many rows for the hardware.
+            square += _query_row(query, d + 1 + axis) * _sample_row(table, axis, first)
+        return square
+    difference = _differences(d, form, 0, table, first, query)
+    square = difference * difference
+    if window == HYPERCUBE:
+        for axis in range(1, d):
+            difference = _differences(d, form, axis, table, first, query)
             square = max(square, difference * difference)
-        else:
-            square += difference * difference
+        return square
+    for axis in range(1, d):
+        difference = _differences(d, form, axis, table, first, query)
+        square += difference * difference
     return square
 
 
@@ -119,19 +144,21 @@ def _add_samples(recipe: Recipe, table: Floats, start: int, stop: int, work: Flo
     query = own[_QUERY * PACKET :]
     weights = (len(table) - columns) * table.shape[1]
     for first in range(start, stop, _STEP):
-        square = _squared_distances(recipe, table, first, query)
+        square = _squared_distances(recipe.window, recipe.d, recipe.form, table, first, query)
         if first + _STEP > stop:
             square = where(first_lanes((stop - first) * PACKET, _LANES), square, math.inf)
         if recipe.twin_square >= 0 and bits_of(square <= recipe.twin_square):
             _set_twins_aside(work, columns, table, first, bits_of(square <= recipe.twin_square))
             square = where(square <= recipe.twin_square, math.inf, square)
-        if recipe.window <= EXPONENTIAL:
+        if recipe.floating:
             decay = _decay(recipe.window, square)
             a, b, c, e = split(decay, _STEP)
             nearest = min(min(a, b), min(c, e))
             if bits_of(load(own, _SHIFT * PACKET, PACKET) - nearest > HEADROOM):
                 _lower_shift(work, columns, nearest)
             terms = exp2(tile(load(own, _SHIFT * PACKET, PACKET), _STEP) - decay, recipe.precision)
+        elif recipe.window <= EXPONENTIAL:
+            terms = exp2(-_decay(recipe.window, square), recipe.precision)
         else:
             inside = square <= tile(load(own, _EDGE * PACKET, PACKET), _STEP)
             terms = where(inside, _compact_shape(recipe.window, square), 0.0)
@@ -240,9 +267,10 @@ def _begin_packet(recipe: Recipe, queries: Floats, first: int, count: int, work:
         store(work, own + (_QUERY + row) * PACKET, q)
         if recipe.form == PLAIN:
             size += abs(q)
+        elif recipe.form == EXPANDED and row < recipe.d:
+            store(work, own + (_QUERY + recipe.d + 1 + row) * PACKET, q * -2.0)
     store(work, own + _EDGE * PACKET, _support_edge(recipe.window, size))
-    floating = recipe.window <= EXPONENTIAL and recipe.floor == 0
-    store(work, own + _SHIFT * PACKET, splat(FIRST_SHIFT if floating else 0.0, PACKET))
+    store(work, own + _SHIFT * PACKET, splat(FIRST_SHIFT if recipe.floating else 0.0, PACKET))
 
 
 @inline
@@ -263,9 +291,25 @@ def _write_query(work: Floats, lane: int, queries: Floats, query: int, sums: Flo
     shifts[index] = 0.0 if with_twins else shift
 
 
+@inline
+def _sum_packet(
+    recipes: Recipes, tree: Tree, node_weights: Floats, queries: Floats, first: int, count: int, work: Floats
+) -> None:
+    columns = node_weights.shape[1]
+    for attempt in range(2):
+        recipe = recipes.careful if attempt else recipes.quick
+        _begin_packet(recipe, queries, first, count, work, columns)
+        _walk(recipe, tree, node_weights, work)
+        too_small = 0
+        for column in range(columns):
+            too_small |= bits_of(load(work, (_COLUMN_ROWS * column + _TOTAL) * PACKET, PACKET) < recipes.least)
+        if not too_small:
+            return
+
+
 @kernel
 def sum_leaves(
-    recipe: Recipe,
+    recipes: Recipes,
     tree: Tree,
     node_weights: Floats,
     queries: Floats,
@@ -280,8 +324,7 @@ def sum_leaves(
         for first in range(start, stop, PACKET):
             count = min(PACKET, stop - first)
             if first == start or not flat:
-                _begin_packet(recipe, queries, first, count, work, sums.shape[1])
-                _walk(recipe, tree, node_weights, work)
+                _sum_packet(recipes, tree, node_weights, queries, first, count, work)
             for lane in range(count):
                 _write_query(work, lane, queries, first + lane, sums, shifts)
 

@@ -5,6 +5,7 @@ whose length is the count: Numba compiles a function anew for each length, and c
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
 import numba.extending
@@ -19,7 +20,8 @@ Vector = Any
 Lanes = tuple[int, ...]
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-WIDTH = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2  # float64 lanes in one register
+HAS_AVX512 = "+avx512dq" in _FEATURES
+WIDTH = 8 if HAS_AVX512 else 4 if "+avx" in _FEATURES else 2  # float64 lanes in one register
 PACKET = 2 * WIDTH  # queries that walk a tree together
 
 
@@ -137,6 +139,15 @@ def load_repeated(_: Any, array: Any, offset: Any, count: Any, times: Any) -> An
 
 
 @_intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), [address, INDEX(0), INDEX(3), INDEX(1)])
+
+    return types.none(array, offset), emit
+
+
+@_intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
@@ -223,6 +234,37 @@ def to_exponent(_: Any, vector: Any) -> Any:
         return builder.bitcast(builder.shl(builder.bitcast(values[0], integers), fraction_bits), values[0].type)
 
     return vector(vector), emit
+
+
+def _by_register(builder: Any, vectors: Any, emit: Callable[..., Any]) -> Any:
+    size, lanes = 8 if isinstance(vectors[0].type.element, ir.DoubleType) else 16, vectors[0].type.count
+    runs = [[lane % lanes for lane in range(start, start + size)] for start in range(0, lanes, size)]
+    whole = _join(builder, [emit(*(shuffle(builder, vector, vector, run) for vector in vectors)) for run in runs])
+    return shuffle(builder, whole, whole, list(range(lanes)))
+
+
+@_intrinsic
+def avx512_fraction(_: Any, vector: Any) -> Any:
+    """x − ⌊x⌋, and 0 for an infinity."""
+
+    def one(builder: Any, x: Any) -> Any:
+        name = f"x86.avx512.mask.reduce.{'pd' if x.type.count == 8 else 'ps'}.512"
+        return call_llvm(builder, name, x.type, [x, INDEX(9), x, ir.IntType(x.type.count)(-1), INDEX(4)])
+
+    return vector(vector), lambda _, builder, __, values: _by_register(builder, values, partial(one, builder))
+
+
+@_intrinsic
+def avx512_scale(_: Any, vector: Any, power: Any) -> Any:
+    """vector · 2^⌊power⌋, and 0 where that power is not a normal number, which would be slow on some chips."""
+
+    def one(builder: Any, x: Any, power: Any) -> Any:
+        name, lowest = ("pd", -1022.0) if x.type.count == 8 else ("ps", -126.0)
+        normal = builder.fcmp_ordered(">=", power, ir.Constant(x.type, [lowest] * x.type.count))
+        arguments = [x, power, ir.Constant(x.type, None), builder.bitcast(normal, ir.IntType(x.type.count)), INDEX(4)]
+        return call_llvm(builder, f"x86.avx512.mask.scalef.{name}.512", x.type, arguments)
+
+    return vector(vector, power), lambda _, builder, __, values: _by_register(builder, values, partial(one, builder))
 
 
 def _converter(element: Any, convert: Any) -> Callable[..., Any]:

@@ -21,8 +21,8 @@ _MEDIUM, _FINE = formulas.EXP2_MEDIUM, formulas.EXP2_FINE
 def _exp2(x: float, fine: bool) -> Any:
     """As on the CPU: the chip has no float64 exponential, and the library's is more exact than needed."""
     x = x if x > -1023.0 else -1023.0
-    rounded = np.float64(x + ROUND64)
-    fraction = x - (rounded - ROUND64)
+    rounded = np.float64(math.floor(x) + ROUND64)
+    fraction = x - math.floor(x)
     scale = np.int64(rounded.view(np.int64) << 52).view(np.float64)
     return scale * (_horner(_FINE, fraction) if fine else _horner(_MEDIUM, fraction))
 
