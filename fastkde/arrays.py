@@ -74,8 +74,8 @@ def in_blocks(count: int, size: int, compute: Callable[[slice], Array]) -> Array
     return result
 
 
-def aligned(size: int) -> Floats:
-    """Uninitialised memory that starts on a cache line, so that no vector straddles two."""
-    memory = np.empty(size + 7)
+def aligned(size: int, allocate: Callable[[int], Floats] = np.empty) -> Floats:
+    """Memory that starts on a cache line, so that no vector straddles two."""
+    memory = allocate(size + 7)
     skip = -memory.__array_interface__["data"][0] // 8 % 8
     return memory[skip : skip + size]

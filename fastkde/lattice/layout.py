@@ -25,6 +25,7 @@ class Box(NamedTuple):
     def around(cls, origin: Floats, matrix: Floats, low: Floats, high: Floats, step: float, polynomials: Floats) -> "Box":
         first = np.floor(low / step - _SPARE)
         cells = np.floor(high / step + _SPARE) - first + 1
+        cells[-1] += (8 - cells[-1] - len(polynomials) + 1) % 16  # Rows are an odd number of whole cache lines.
         place = np.vstack([matrix.T / step, origin, -first, cells])
         return cls(np.ascontiguousarray(place), polynomials, tuple(int(count) + len(polynomials) - 1 for count in cells))
 

@@ -70,7 +70,8 @@ class Planner:
         problem = self.survey.problem
         # On a line, a band for every node would cost more than gathering at them.
         on_grid = isinstance(region, GridRegion) and problem.d > 1
-        low, high = self.survey.bounds(problem.samples, region.origin)
+        low, high = self.survey.samples.seen_from(region.origin)
+        most_nodes = self.costs.most_nodes + min(self.costs.most_nodes, problem.d * (problem.n + problem.m * (not on_grid)))
         best = _Option(math.inf, Patch(region, None), fits=False)
         for count in COUNTS:
             taps = design(count, self.tolerance / problem.d, self.floor, not on_grid)
@@ -90,7 +91,7 @@ class Planner:
             node_cost += self.costs.node * math.prod(nodes) * math.ceil(problem.n / problem.batch)
             points = samples + (0 if on_grid else region.queries)
             cost = self.costs.visit(problem) + node_cost + points * self.costs.taps(problem.d, count, math.prod(nodes))
-            option = _Option(cost, Patch(region, taps, sources, targets), node_cost, largest <= self.costs.most_nodes)
+            option = _Option(cost, Patch(region, taps, sources, targets), node_cost, largest <= most_nodes)
             if (not option.fits, option.cost) < (not best.fits, best.cost):
                 best = option
             if option.fits and node_cost < cost / 64:

@@ -6,10 +6,13 @@ The estimates come from fixed subsamples. They decide only how fast the answer c
 import abc
 import functools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, to_host
+from .. import tables, threads
+from ..arrays import Floats, is_on_gpu, to_host
+from ..bandwidth import is_diagonal
 from ..grid import Grid
 from ..inputs import Rows, spaced_indices
 from ..sums import pairs
@@ -18,6 +21,36 @@ from ..windows import WINDOWS
 
 NEIGHBOURHOOD = 6.0  # in bandwidths: about as far as an exact engine must look
 _SUBSAMPLE = 1024
+
+
+class Extent(NamedTuple):
+    """A box, in bandwidths from any origin, that is sure to hold some rows."""
+
+    rows: Rows
+    matrix: Floats
+    measured: tuple[Floats, Floats] | None  # from `rows.low`
+
+    @classmethod
+    def of(cls, rows: Rows, matrix: Floats) -> "Extent":
+        """Turning a 3-D box and boxing it again can treble its volume, so there the rows are measured afresh."""
+        if len(matrix) < 3 or is_diagonal(matrix) or is_on_gpu(rows.values):
+            return cls(rows, matrix, None)
+
+        def measure(chunk: slice) -> tuple[Floats, Floats]:
+            table = tables.pack(rows.values[chunk], tables.Frame(rows.low, matrix))[:, : chunk.stop - chunk.start]
+            return table.min(axis=1), table.max(axis=1)
+
+        lows, highs = zip(*threads.run(measure, threads.chunks(rows.size, 2**15)), strict=True)
+        return cls(rows, matrix, (np.min(lows, axis=0), np.max(highs, axis=0)))
+
+    def seen_from(self, origin: Floats) -> tuple[Floats, Floats]:
+        ends = self.matrix * (np.array([self.rows.low, self.rows.high]) - origin)[:, None]
+        low, high = ends.min(axis=0), ends.max(axis=0)
+        low, high = (low - 8 * EPS * np.abs(low)).sum(axis=1), (high + 8 * EPS * np.abs(high)).sum(axis=1)
+        if self.measured is None:
+            return low, high
+        moved, rounding = ends[0].sum(axis=1), 16 * EPS * np.abs(ends).sum(axis=(0, 2))
+        return np.maximum(low, self.measured[0] + moved - rounding), np.minimum(high, self.measured[1] + moved + rounding)
 
 
 @dataclass
@@ -40,11 +73,9 @@ class Survey:
         """How many samples each one in the subsample stands for."""
         return self.problem.n / len(self.subsample)
 
-    def bounds(self, rows: Rows, origin: Floats) -> tuple[Floats, Floats]:
-        """A box in bandwidths that is sure to hold `rows`."""
-        ends = self.matrix * (np.array([rows.low, rows.high]) - origin)[:, None]
-        low, high = ends.min(axis=0), ends.max(axis=0)
-        return (low - 8 * EPS * np.abs(low)).sum(axis=1), (high + 8 * EPS * np.abs(high)).sum(axis=1)
+    @functools.cached_property
+    def samples(self) -> "Extent":
+        return Extent.of(self.problem.samples, self.matrix)
 
     def samples_in(self, origin: Floats, low: Floats, high: Floats) -> float:
         positions = (self.subsample - origin) @ self.matrix.T
@@ -107,7 +138,8 @@ class AllPoints(Region):
     def __init__(self, survey: Survey, points: Rows) -> None:
         self.survey, self.points, self.queries = survey, points, points.size
         self.origin = points.low / 2 + points.high / 2
-        self.low, self.high = survey.bounds(points, self.origin)
+        self.extent = Extent.of(points, survey.matrix)
+        self.low, self.high = self.extent.seen_from(self.origin)
 
     @functools.cached_property
     def _bulk(self) -> "SomePoints":
@@ -125,7 +157,7 @@ class AllPoints(Region):
         )
         each = self.queries / len(points)
         origin = np.sort(points, axis=0)[len(points) // 2]
-        limits = survey.bounds(self.points, origin)
+        limits = self.extent.seen_from(origin)
         return SomePoints(survey, points, pairs.direct(near)[:, 0] * survey.each * each, each, origin, limits)
 
     def pairs(self) -> float:

@@ -18,6 +18,7 @@ from .layout import Band, Box
 
 COSTS = planner.CPU
 _CACHED_NODES = 2**18  # A larger lattice is visited block by block.
+_LINE = 8  # nodes in a cache line
 _BATCH = 2**21  # rows that are sorted at a time
 _NO_ROWS, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
 
@@ -51,8 +52,17 @@ def _group(values: NDArray[Any], box: Box) -> _Grouped:
 
 
 def _zeros(size: int) -> Floats:
-    """With room for the filter to read past the end."""
-    return np.zeros(size + WIDTH)[:size]
+    """With room for the loops to run past the end."""
+    return aligned(size + _LINE, np.zeros)[:size]
+
+
+def _spreader(box: Box) -> kernels.Spreader:
+    """Whole cache lines pay where the taps fill as much of them as they can."""
+    shifts, run = (_LINE, box.taps + _LINE) if box.taps % _LINE == 0 and WIDTH == _LINE else (1, box.taps)
+    shifted = aligned(shifts * box.taps * run, np.zeros).reshape(shifts, box.taps, run)
+    for shift in range(shifts):
+        shifted[shift, :, shift : shift + box.taps] = box.polynomials
+    return kernels.Spreader(box.place, box.polynomials, shifted, (0,) * len(box.shape), (0,) * box.taps, (0,) * run)
 
 
 def spread(values: NDArray[Any], weights: Floats | None, box: Box) -> Floats:
@@ -61,11 +71,12 @@ def spread(values: NDArray[Any], weights: Floats | None, box: Box) -> Floats:
         lattice = _zeros(size)
         kernels.spread_moments(binned_moments(values, weights, box.place, np.empty(0), box.taps), box.polynomials, taps, lattice)
         return lattice
+    spreader = _spreader(box)
 
     def into_slab(values: NDArray[Any], weights: Floats | None, share: slice, nodes: slice) -> Floats:
         slab = _zeros(nodes.stop - nodes.start)
         for _, rows, masses in kernel_chunks(values, weights, share):
-            kernels.spread(rows, masses, box.place, box.polynomials, axes, taps, slab, nodes.start)
+            kernels.spread(rows, masses, spreader, slab, nodes.start)
         return slab
 
     if size <= _CACHED_NODES * (4 if len(axes) < 3 else 1 / 16):

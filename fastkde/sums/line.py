@@ -43,8 +43,7 @@ def binned_moments(values: NDArray[Any], weights: Floats | None, place: Floats, 
     size = int(place[3, 0]) * (len(cuts) + 1) * powers
 
     def accumulate(share: slice) -> Floats:
-        moments = aligned(size + powers)
-        moments[:] = 0
+        moments = aligned(size + powers, np.zeros)
         for _, rows, masses in kernel_chunks(values, weights, share):
             kernels.bin_moments(rows, masses, place, cuts, (0,) * powers, moments)
         return moments[:size]

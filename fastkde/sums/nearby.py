@@ -19,15 +19,15 @@ from .problem import Problem
 
 _SIDES = {1: 2**16, 2: 2**9, 3: 2**6}
 _CELLS = 3  # within the radius
-_RADIUS = 10.0  # in the window's units, so that each dropped term is below 2^−100
+_RADII = (10.0, 30.0)  # tried in turn. They are in the window's units, so each dropped term is below 2^−radius².
 
 
-def solve(problem: Problem, exact: Callable[[Problem], Floats]) -> Floats:
+def solve(problem: Problem, exact: Callable[[Problem], Floats], radii: tuple[float, ...] = _RADII) -> Floats:
     """`exact` does the sums, and redoes over all samples any that the dropped ones could matter to."""
     problem = problem.at(slice(None))
     points = problem.points
     assert isinstance(points, Rows)
-    origin, matrix = np.asarray(points.values[0], np.float64), problem.matrix * (_CELLS / _RADIUS / 1.01)
+    origin, matrix = np.asarray(points.values[0], np.float64), problem.matrix * (_CELLS / radii[0] / 1.01)
     if problem.reach(origin, points) > 1e13:  # Rounding would blur the cells.
         return exact(problem)
     kept = _rows_near(problem, points, origin, matrix)
@@ -39,9 +39,9 @@ def solve(problem: Problem, exact: Callable[[Problem], Floats]) -> Floats:
     weights = None if problem.weights is None else problem.weights[kept]
     rtol = 0.9 * problem.rtol
     result = exact(replace(problem, samples=problem.samples.take(kept), weights=weights, left_out=left_out, rtol=rtol))
-    least = problem.finish(problem.total_weights()[None] * (2.0 ** -(_RADIUS**2) / (problem.rtol - rtol)))
+    least = problem.finish(problem.total_weights()[None] * (2.0 ** -(radii[0] ** 2) / (problem.rtol - rtol)))
     if not problem.floor_share and len(redo := np.flatnonzero((result <= least).any(axis=1))):
-        result[redo] = exact(problem.at(redo))
+        result[redo] = solve(problem.at(redo), exact, radii[1:]) if radii[1:] else exact(problem.at(redo))
     return result
 
 

@@ -26,7 +26,7 @@ def _stencil(problem: Problem, axes: list[Floats]) -> kernels.Stencil:
     for row, axis in zip(padded, axes, strict=True):
         row[1 : len(axis) + 1] = axis
     scales = problem.matrix.diagonal().copy()
-    return kernels.Stencil(problem.window.code, precision_for(problem), problem.radius ** 2, padded, scales)
+    return kernels.Stencil(precision_for(problem), problem.radius ** 2, padded, scales)
 
 
 def _by_slabs(problem: Problem, batch: float, fill: Callable[[list[Floats], Floats | None, slice], Floats]) -> Floats:
@@ -54,10 +54,10 @@ def scatter(problem: Problem) -> Floats:
         shape, stencil = tuple(map(len, axes)), _stencil(problem, axes)
         # An odd number of vectors in a row keeps neighbouring rows in different cache sets.
         padded = (1, 1, *shape[:-1], (-(-shape[-1] // WIDTH) | 1) * WIDTH)[-3:]
-        out = aligned(math.prod(padded)).reshape(padded)
-        out[:] = 0
+        out = aligned(math.prod(padded), np.zeros).reshape(padded)
+        code, squares = (0,) * (problem.window.code + 1), aligned(stencil.axes.shape[1])
         for _, values, masses in kernel_chunks(problem.samples.values, weights, rows):
-            kernels.scatter(values, masses, stencil, shape, out)
+            kernels.scatter(values, masses, stencil, shape, code, squares, out)
         return out[..., : shape[-1]].reshape(shape)
 
     return _by_slabs(problem, min(problem.batch, threads.count() * _TASK_PAIRS / (math.prod(problem.nodes_in_window()) + 100)), fill)

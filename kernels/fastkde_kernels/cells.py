@@ -86,7 +86,7 @@ def deal(rows: Floats, first_row: int, place: Floats, axes: Lanes, slots: Ints, 
             slots[block] = slot + 1
             if len(order):
                 order[slot] = first_row + row
-                store(grouped, slot * len(axes), load(rows, row * len(axes), axes))
+                store(grouped, slot * len(axes), load(rows, row * len(axes), axes), axes)
 
 
 @kernel

@@ -4,6 +4,8 @@ A lattice is a flat array in C order. A point in cell c of an axis touches nodes
 that are polynomials in its offset from the middle of the cell. `place` and `axes` are as in `cells`.
 """
 
+from typing import NamedTuple
+
 from .cells import FRACTIONS, LOCATED_SIZE, NODE, ROW, RUN, STRIDE, locate
 from .jit import Floats, Ints, inline, kernel
 from .simd import (
@@ -32,14 +34,21 @@ _PANEL = WIDTH * PACKET
 
 
 @inline
-def _taps_at(polynomials: Floats, fraction: float, taps: Lanes) -> Vector:
-    """Odd and even powers go apart, which halves the chain of dependent steps."""
-    count, square = len(taps), splat(fraction, taps) * fraction
-    even, odd = load(polynomials, (count - 2) * count, taps), load(polynomials, (count - 1) * count, taps)
+def _taps_at(polynomials: Floats, first: int, fraction: float, count: int, lanes: Lanes) -> Vector:
+    """From `count` rows of coefficients. Odd and even powers go apart, which halves the chain of dependent steps."""
+    width, square = len(lanes), splat(fraction, lanes) * fraction
+    even, odd = load(polynomials, first + (count - 2) * width, lanes), load(polynomials, first + (count - 1) * width, lanes)
     for power in range(count - 4, -1, -2):
-        even = even * square + load(polynomials, power * count, taps)
-        odd = odd * square + load(polynomials, (power + 1) * count, taps)
+        even = even * square + load(polynomials, first + power * width, lanes)
+        odd = odd * square + load(polynomials, first + (power + 1) * width, lanes)
     return odd * fraction + even
+
+
+@inline
+def _store_taps(polynomials: Floats, located: Floats, i: int, axes: int, taps: Lanes, values: Floats) -> None:
+    for axis in range(axes):
+        fraction = item(located, FRACTIONS + axis * STRIDE + i)
+        store(values, axis * _MOST_TAPS, _taps_at(polynomials, 0, fraction, len(taps), taps))
 
 
 @inline
@@ -49,29 +58,40 @@ def _strides(place: Floats, d: int, count: int) -> tuple[int, int]:
     return row * (int(place[d + 2, d - 2]) + count - 1), row
 
 
+class Spreader(NamedTuple):
+    """Stores that straddle cache lines are slow, so the last axis may be written as a longer run that starts on one."""
+
+    place: Floats
+    polynomials: Floats
+    shifted: Floats  # (shifts, powers, len(run)): the same polynomials, moved along by each distance into a line
+    axes: Lanes
+    taps: Lanes
+    run: Lanes
+
+
 @kernel
-def spread(
-    rows: Floats, weights: Floats, place: Floats, polynomials: Floats, axes: Lanes, taps: Lanes, slab: Floats, base: int
-) -> None:
+def spread(rows: Floats, weights: Floats, spreader: Spreader, slab: Floats, base: int) -> None:
     """Add the rows to `slab`, the part of a lattice from node `base` on. No weights at all stand for ones."""
+    place, polynomials, shifted, axes, taps, run = spreader
     d, count = len(axes), len(taps)
     plane, row = _strides(place, d, count)
     located, values = local(LOCATED_SIZE, 0.0), local(_TAPS_SIZE, 0.0)
     for start in range(0, len(rows), RUN):
         for i in range(locate(rows, start, place, axes, 1, count - 1, located)):
-            for axis in range(d - 1):
-                store(values, axis * _MOST_TAPS, _taps_at(polynomials, item(located, FRACTIONS + axis * STRIDE + i), taps))
-            last = _taps_at(polynomials, item(located, FRACTIONS + (d - 1) * STRIDE + i), taps)
+            prefetch(rows, (start + RUN + i) * d)
+            _store_taps(polynomials, located, i, d - 1, taps, values)
+            node = int(item(located, NODE + i)) - base
+            shift = node & (len(shifted) - 1)
+            fraction = item(located, FRACTIONS + (d - 1) * STRIDE + i)
+            last = _taps_at(shifted, shift * count * len(run), fraction, count, run)
             if len(weights):
                 last *= item(weights, int(item(located, ROW + i)))
-            node = int(item(located, NODE + i)) - base
-            prefetch(rows, (start + RUN + i) * d)
             for a in range(count if d > 2 else 1):
                 sheet = last * item(values, a) if d > 2 else last
                 for b in range(count if d > 1 else 1):
-                    at = node + a * plane + b * row
+                    at = node - shift + a * plane + b * row
                     line = sheet * item(values, (d - 2) * _MOST_TAPS + b) if d > 1 else sheet
-                    store(slab, at, load(slab, at, taps) + line)
+                    store(slab, at, load(slab, at, run) + line, run)
 
 
 @kernel
@@ -82,7 +102,7 @@ def spread_moments(moments: Floats, polynomials: Floats, taps: Lanes, lattice: F
         total = load(lattice, cell, taps)
         for power in range(count):
             total += load(polynomials, power * count, taps) * item(moments, cell * count + power)
-        store(lattice, cell, total)
+        store(lattice, cell, total, taps)
 
 
 @kernel
@@ -93,8 +113,7 @@ def gather(lattice: Floats, rows: Floats, place: Floats, polynomials: Floats, ax
     located, values = local(LOCATED_SIZE, 0.0), local(_TAPS_SIZE, 0.0)
     for start in range(0, len(rows), RUN):
         for i in range(locate(rows, start, place, axes, 1, count - 1, located)):
-            for axis in range(d):
-                store(values, axis * _MOST_TAPS, _taps_at(polynomials, item(located, FRACTIONS + axis * STRIDE + i), taps))
+            _store_taps(polynomials, located, i, d, taps, values)
             node = int(item(located, NODE + i))
             prefetch(rows, (start + RUN + i) * d)
             total = load(lattice, node, taps) if d == 1 else splat(0.0, taps)

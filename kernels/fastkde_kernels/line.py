@@ -42,7 +42,7 @@ def bin_moments(rows: Floats, weights: Floats, place: Floats, cuts: Floats, lane
         for i in range(count):
             prefetch(rows, start + 2 * RUN + i)  # Memory would otherwise idle through this loop.
             at, weight = int(item(bins, i)), item(weights, start + i) if len(weights) else 1.0
-            store(moments, at, load(moments, at, lanes) + _powers(item(fractions, i), weight, lanes))
+            store(moments, at, load(moments, at, lanes) + _powers(item(fractions, i), weight, lanes), lanes)
 
 
 @inline
@@ -91,8 +91,8 @@ def running_moments(
                 total, error = total + term, ((total + term) - total) - term  # Kahan's summation
                 j += 1
             ends[mark] = j
-            store(sums, mark * count, total)
-            store(errors, mark * count, error)
+            store(sums, mark * count, total, lanes)
+            store(errors, mark * count, error, lanes)
         position = (q[i] - origin) * scale
         left, middle, right = load(sums, 0, lanes), load(sums, count, lanes), load(sums, 2 * count, lanes)
         both = _shifted(taylor, 0, position, lanes) * (middle - left) + _shifted(taylor, 1, position, lanes) * (right - middle)

@@ -10,14 +10,13 @@ from . import formulas
 from .exponential import exp2
 from .formulas import EXPONENTIAL, HYPERCUBE
 from .jit import Floats, inline, kernel
-from .simd import WIDTH, Lanes, item, load, local, store, where
+from .simd import WIDTH, Lanes, fma, item, load, local, store, where
 
 _decay = inline(formulas.decay)
 _compact_shape = inline(formulas.compact_shape)
 
 
 class Stencil(NamedTuple):
-    window: int
     precision: int
     edge: float  # the largest squared distance that is added
     axes: Floats
@@ -57,34 +56,38 @@ def _span(stencil: Stencil, shape: Lanes, measures: Floats, axis: int, x: float)
 
 
 @kernel
-def scatter(rows: Floats, weights: Floats, stencil: Stencil, shape: Lanes, out: Floats) -> None:
-    """`out` has three axes, the last padded to whole vectors. No weights at all stand for ones."""
-    d, axes, scales, window, edge = len(shape), stencil.axes, stencil.scales, stencil.window, stencil.edge
+def scatter(rows: Floats, weights: Floats, stencil: Stencil, shape: Lanes, code: Lanes, squares: Floats, out: Floats) -> None:
+    """No weights at all stand for ones. The length of `code` is one more than the window's, which fixes it at compile time.
+
+    `out` has three axes, the last padded to whole vectors. `squares` is scratch as long as a row of the stencil's axes.
+    """
+    d, window, axes, scales, edge = len(shape), len(code) - 1, stencil.axes, stencil.scales, stencil.edge
     measures = local(6, 0.0)
     _measure_axes(stencil, shape, measures)
     for i in range(len(rows)):
         weight = item(weights, i) if len(weights) else 1.0
         a0, a1 = _span(stencil, shape, measures, 0, rows[i, 0]) if d > 2 else (0, 1)
         b0, b1 = _span(stencil, shape, measures, d - 2, rows[i, d - 2]) if d > 1 else (0, 1)
-        if a0 >= a1 or b0 >= b1:
-            continue
         c0, c1 = _span(stencil, shape, measures, d - 1, rows[i, d - 1])
-        y, y_scale, y_nodes = rows[i, d - 2], scales[d - 2], (d - 2) * axes.shape[1] + 1
-        for c in range(c0 - c0 % WIDTH, c1 if c0 < c1 else 0, WIDTH):
+        if a0 >= a1 or c0 >= c1:
+            continue
+        for b in range(b0, b1 if d > 1 else 0, WIDTH):
+            middle = (load(axes, (d - 2) * axes.shape[1] + 1 + b, WIDTH) - rows[i, d - 2]) * scales[d - 2]
+            store(squares, b - b0, middle * middle)
+        for c in range(c0 - c0 % WIDTH, c1, WIDTH):
             along = (load(axes, (d - 1) * axes.shape[1] + 1 + c, WIDTH) - rows[i, d - 1]) * scales[d - 1]
             for a in range(a0, a1):
                 outer = (item(axes, 1 + a) - rows[i, 0]) * scales[0] if d > 2 else 0.0
                 sheet = max(along * along, outer * outer) if window == HYPERCUBE else along * along + outer * outer
-                for b in range(b0, b1):
-                    middle = (item(axes, y_nodes + b) - y) * y_scale if d > 1 else 0.0
-                    square = sheet if window == HYPERCUBE else sheet + middle * middle
+                at = (a * out.shape[1] + b0) * out.shape[2] + c
+                for b in range(b1 - b0):
+                    square = sheet if window == HYPERCUBE or d == 1 else sheet + item(squares, b)
                     if window <= EXPONENTIAL:
                         term = exp2(-_decay(window, square), stencil.precision)
                     else:
                         term = _compact_shape(window, square)
-                    at = (a * out.shape[1] + b) * out.shape[2] + c
-                    before = load(out, at, WIDTH)
-                    store(out, at, where(square <= edge, before + term * weight, before))
+                    store(out, at, fma(where(square <= edge, term, 0.0), weight, load(out, at, WIDTH)))
+                    at += out.shape[2]
 
 
 @kernel

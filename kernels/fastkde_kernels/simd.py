@@ -1,7 +1,8 @@
 """Vector loads, stores, shuffles and reductions, for use inside compiled loops.
 
 Arrays are C-contiguous and addressed by flat offset, with no bounds checks. A lane count is a constant, or a tuple
-whose length is the count: Numba compiles a function anew for each length, and can cache the result.
+whose length is the count: Numba compiles a function anew for each length, and can cache the result. Vectors are
+padded to a power of two lanes, because LLVM takes any other length apart between basic blocks.
 """
 
 from collections.abc import Callable
@@ -31,6 +32,10 @@ def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 def _count(lanes: Any) -> int:
     return int(lanes.literal_value if isinstance(lanes, types.IntegerLiteral) else lanes.count)
+
+
+def _padded(lanes: Any) -> int:
+    return 1 << (_count(lanes) - 1).bit_length()
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -71,7 +76,7 @@ def local(_: Any, size: Any, like: Any) -> Any:
 @_intrinsic
 def splat(_: Any, number: Any, lanes: Any) -> Any:
     """`number` in every lane."""
-    vector = VectorType(types.float64, _count(lanes))
+    vector = VectorType(types.float64, _padded(lanes))
     return vector(number, lanes), lambda context, builder, _, values: as_vector(
         context, builder, values[0], number, vector
     )
@@ -80,7 +85,7 @@ def splat(_: Any, number: Any, lanes: Any) -> Any:
 @_intrinsic
 def lane_numbers(_: Any, lanes: Any) -> Any:
     """0, 1, 2, and so on."""
-    vector = VectorType(types.float64, _count(lanes))
+    vector = VectorType(types.float64, _padded(lanes))
     numbers = [float(lane) for lane in range(vector.lanes)]
     return vector(lanes), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
 
@@ -104,11 +109,13 @@ def item(_: Any, array: Any, offset: Any) -> Any:
 
 @_intrinsic
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
-    vector = VectorType(array.dtype, _count(lanes))
+    """The padding is zero."""
+    vector = VectorType(array.dtype, _padded(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_value_type(vector).as_pointer()
-        return builder.load(builder.bitcast(_address(context, builder, signature, values), pointer), align=4)
+        stored = ir.VectorType(context.get_value_type(array.dtype), _count(lanes))
+        run = builder.load(builder.bitcast(_address(context, builder, signature, values), stored.as_pointer()), align=4)
+        return shuffle(builder, run, ir.Constant(stored, None), list(range(vector.lanes)))
 
     return vector(array, offset, lanes), emit
 
@@ -148,12 +155,15 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_intrinsic
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
-        builder.store(values[2], pointer, align=4)
+def store(_: Any, array: Any, offset: Any, vector: Any, lanes: Any = None) -> Any:
+    """With `lanes`, the padding is not stored."""
+    count = vector.lanes if lanes is None else _count(lanes)
 
-    return types.none(array, offset, vector), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        run = shuffle(builder, values[2], values[2], list(range(count)))
+        builder.store(run, builder.bitcast(_address(context, builder, signature, values), run.type.as_pointer()), align=4)
+
+    return types.none(array, offset, vector, types.Omitted(None) if lanes is None else lanes), emit
 
 
 @_intrinsic
