@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from . import formulas
 from .formulas import EUCLIDEAN
-from .jit import Floats, Ints, inline, kernel, subroutine, unfused
-from .selection import SLACK, select
+from .jit import Floats, Ints, inline, kernel, unfused
+from .selection import SLACK, keep_below_rank
 from .simd import (
     PACKET,
     WIDTH,
@@ -122,18 +122,12 @@ def _keep_smallest(goal: Goal, table: Floats, start: int, stop: int, query: Floa
         store(state, _HIGH, min(high, load(state, _BEST + (goal.k - 1) * PACKET, PACKET)))
 
 
-@subroutine
+@inline
 def _tighten(goal: Goal, lane: int, state: Floats, pools: Floats) -> None:
     """If a query keeps as many distances as it needs, the last of those is a new upper bound."""
-    pool, fill, needed = pools[lane], int(state[_FILL + lane]), goal.k - int(state[_INSIDE + lane])
+    fill, needed = int(state[_FILL + lane]), goal.k - int(state[_INSIDE + lane])
     if fill >= needed:
-        high, kept = select(pool, 0, fill, needed - 1, pools[goal.lanes]), 0
-        for i in range(0, fill, WIDTH):
-            x = load(pool, i, WIDTH)
-            below = (x < high) & first_lanes(fill - i, WIDTH)
-            store(pool, kept, compress(x, below))
-            kept += count_of(below)
-        state[_HIGH + lane], state[_FILL + lane] = high, kept
+        state[_HIGH + lane], state[_FILL + lane] = keep_below_rank(pools[lane], fill, needed - 1, pools[goal.lanes])
 
 
 @inline

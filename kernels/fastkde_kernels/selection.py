@@ -50,3 +50,15 @@ def select(values: Floats, start: int, count: int, rank: int, scratch: Floats) -
         values = scratch
     few = where(first_lanes(count, _FEW), load(values, start, _FEW), math.inf)
     return _select_by_counting(few, values, start, 1, count, rank)
+
+
+@subroutine
+def keep_below_rank(values: Floats, count: int, rank: int, scratch: Floats) -> tuple[float, int]:
+    """The value of `rank`, and how many are smaller. Those move to the front."""
+    limit, kept = select(values, 0, count, rank, scratch), 0
+    for i in range(0, count, WIDTH):
+        x = load(values, i, WIDTH)
+        below = (x < limit) & first_lanes(count - i, WIDTH)
+        store(values, kept, compress(x, below))
+        kept += count_of(below)
+    return limit, kept
