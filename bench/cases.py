@@ -22,7 +22,8 @@ def covering(samples, nodes, margin):
 def parzen(samples, points, bandwidth, **options):
     checked = {name: value for name, value in options.items() if name in ("kernel", "weights", "log")}
     return Entrant(
-        lambda: fastkde.parzen(samples, points, bandwidth, **options), density_error(samples, points, bandwidth, **checked)
+        lambda: fastkde.parzen(samples, points, bandwidth, **options),
+        density_error(samples, points, bandwidth, **checked),
     )
 
 
@@ -177,9 +178,18 @@ CASES = [
         for d in (1, 2, 3)
         for name, variant in AWKWARD.items()
     ),
-    *(Case("windows", f"{kernel}, {d}-D", 50, partial(beside_sklearn, kernel, d)) for d in WIDTHS for kernel in WINDOWS),
     *(
-        Case("neighbours", f"k = 1,000, 1e6 × 1e5, {d}-D", target, partial(clustered_neighbours, d, 10**6, 10**5, 1000, ["cKDTree"], 10**4))
+        Case("windows", f"{kernel}, {d}-D", 50, partial(beside_sklearn, kernel, d))
+        for d in WIDTHS
+        for kernel in WINDOWS
+    ),
+    *(
+        Case(
+            "neighbours",
+            f"k = 1,000, 1e6 × 1e5, {d}-D",
+            target,
+            partial(clustered_neighbours, d, 10**6, 10**5, 1000, ["cKDTree"], 10**4),
+        )
         for d, target in ((1, 60), (2, 30), (3, 20))
     ),
     *(

@@ -44,7 +44,9 @@ def direct(d, h, rtol, peer_dtype=None, m=10**6):
     def reduce(r):
         return r.square_().mul_(-0.5 / h**2).logsumexp(1) - scale
 
-    return Contest(ours, {f"cdist + logsumexp, {peer_dtype}": torch_peer(x.to(peer_dtype), q.to(peer_dtype), reduce, error)})
+    return Contest(
+        ours, {f"cdist + logsumexp, {peer_dtype}": torch_peer(x.to(peer_dtype), q.to(peer_dtype), reduce, error)}
+    )
 
 
 def grid(d, n, nodes, h):
@@ -66,7 +68,9 @@ def neighbours(d, k, peer_dtype):
     x, q = resident(samples, points)
     error = distance_error(samples, points, k, among=PEER_QUERIES)
     peer = torch_peer(x.to(peer_dtype), q.to(peer_dtype), lambda r: r.kthvalue(k, 1).values, error)
-    return Contest(Entrant(lambda: fastkde.kth_distance(x, q, k), on_host(error)), {f"cdist + kthvalue, {peer_dtype}": peer})
+    return Contest(
+        Entrant(lambda: fastkde.kth_distance(x, q, k), on_host(error)), {f"cdist + kthvalue, {peer_dtype}": peer}
+    )
 
 
 WIDTHS = {1: 0.05, 2: 0.1, 3: 0.15}

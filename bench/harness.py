@@ -96,11 +96,21 @@ def _score(value: float) -> str:
 
 
 def markdown(results: list[Result]) -> str:
-    lines = ["| case | fastkde | peer | its time | ratio | target | our error | its error | host MB |", "|---" * 9 + "|"]
+    lines = [
+        "| case | fastkde | peer | its time | ratio | target | our error | its error | host MB |",
+        "|---" * 9 + "|",
+    ]
     for result in results:
-        errors = ["" if error is None else f"{error:.0e}".replace("0e+00", "0") for error in (result.error, result.peer_error)]
+        errors = [
+            "" if error is None else f"{error:.0e}".replace("0e+00", "0") for error in (result.error, result.peer_error)
+        ]
         target = _score(result.case.target) + ("" if result.score >= result.case.target else " (missed)")
-        cells = [result.case.name, _duration(result.seconds), result.peer, result.peer and _duration(result.peer_seconds)]
+        cells = [
+            result.case.name,
+            _duration(result.seconds),
+            result.peer,
+            result.peer and _duration(result.peer_seconds),
+        ]
         cells += [_score(result.score), target if result.case.target else "", *errors, f"{result.megabytes:.0f}"]
         lines.append("| " + " | ".join(cells) + " |")
     return "\n".join(lines)

@@ -53,4 +53,4 @@ def _matrix_whitener(matrix: Floats, window: Window) -> Whitener:
 
 
 def is_diagonal(matrix: Floats) -> bool:
-    return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
+    return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))

@@ -146,4 +146,4 @@ def spaced_indices(count: int, wanted: int, phase: float = 0.0) -> NDArray[np.in
     if count <= wanted:
         return np.arange(count)
     strata = np.arange(wanted)
-    return ((strata + (strata * 0.6180339887498949 + phase) % 1) * (count / wanted)).astype(np.int64)
+    return np.asarray((strata + (strata * 0.6180339887498949 + phase) % 1) * (count / wanted), np.int64)

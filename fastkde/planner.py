@@ -7,11 +7,12 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from fastkde_kernels.formulas import EXPONENTIAL, GAUSSIAN, HYPERCUBE
+from fastkde_kernels.formulas import EUCLIDEAN, EXPONENTIAL, GAUSSIAN, HYPERCUBE
 
 from .windows import Window
 
 _TINY = 1e5  # No other engine sets up in less.
+_FAISS_SETUP = 2e7
 
 
 class Sizes(Protocol):
@@ -80,12 +81,18 @@ def sum_leaf_size(n: int, m: int, d: int) -> int:
     return int(min(max(32 * max(1, d - 2) ** 1.3, 4 * n / m), max(2048, n / 64)))
 
 
-def neighbour_leaf_size(n: int, m: int, d: int, k: int) -> int:
+def neighbour_leaf_size(k: int) -> int:
     return 32 if k < 100 else 64
 
 
-def neighbour_engine(n: int, m: int, d: int, k: int, metric: int) -> str:
-    return "tree"
+def neighbour_engine(n: int, m: int, d: int, k: int, metric: int, approximate: bool, visited: float) -> str:
+    """`visited` is the share of the samples that a tree cannot prune."""
+    if approximate and d > 8 and n > max(2**13, 64 * k) and m > 2**9:  # Otherwise an exact answer comes sooner.
+        return "approximate"
+    tree = d * (n + m) * math.log2(2 + n / 32) / 2 + visited * n * max(m, 8) * d * (0.06 if d < 64 else 0.11)
+    pair = 2.3 + 0.02 * d if metric == EUCLIDEAN else 0.08 * d
+    flat = _FAISS_SETUP + 2 * d * n + n * max(m, 32) * pair + m * k * (300 + d)
+    return "faiss" if flat < tree else "tree"
 
 
 class GridFacts(NamedTuple):

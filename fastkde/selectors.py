@@ -52,7 +52,9 @@ def _spread(column: Array, weights: Array | None) -> tuple[float, float]:
         x, weights = x[order], weights[order]
         # Each sample stands at the middle of its weight, which for equal weights gives the ranks above.
         places = to_host(np.cumsum(weights) - weights / 2)
-        ranks = np.interp(places[0] + (places[-1] - places[0]) * np.array([0.25, 0.5, 0.75]), places, np.arange(n)).tolist()
+        ranks = np.interp(
+            places[0] + (places[-1] - places[0]) * np.array([0.25, 0.5, 0.75]), places, np.arange(n)
+        ).tolist()
     lower, middle, upper = (
         float(x[int(rank)] + (x[math.ceil(rank)] - x[int(rank)]) * (rank - int(rank))) for rank in ranks
     )

@@ -81,9 +81,13 @@ def build_tree(table: Floats, count: int, axes: int, leaf_size: int) -> Tree:
     return tree
 
 
+def is_leaf(nodes: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return (nodes[:, CHILD] <= 0) & (nodes[:, STOP] > 0)
+
+
 def leaves_of(tree: Tree) -> NDArray[np.int64]:
     """The rows of `tree.nodes` that are leaves, in the table's order."""
-    leaves = tree.nodes[(tree.nodes[:, CHILD] <= 0) & (tree.nodes[:, STOP] > 0)]
+    leaves = tree.nodes[is_leaf(tree.nodes)]
     return leaves[np.argsort(leaves[:, START])]
 
 

@@ -36,7 +36,9 @@ def run_on_gpu(compute: Callable[[], Array], resident: Any) -> Any:
     try:
         current = xp.cuda.Device()
     except xp.cuda.runtime.CUDARuntimeError as error:
-        raise RuntimeError(f"device='cuda' found no usable NVIDIA GPU or driver ({error}); pass device='cpu'.") from error
+        raise RuntimeError(
+            f"device='cuda' found no usable NVIDIA GPU or driver ({error}); pass device='cpu'."
+        ) from error
     with current if resident is None else xp.cuda.Device(resident.__dlpack_device__()[1]):
         # Numba launches on the default stream, which does not wait for a non-blocking one.
         xp.cuda.get_current_stream().synchronize()

@@ -49,7 +49,9 @@ def sample_chunks(n: int, m: int, d: int) -> list[slice]:
     return threads.chunks(n, max(TILE, min(_LONGEST_SUM, CHUNK_VALUES / d, _LAUNCH_WORK / (m * (d + 8)))))
 
 
-def run_scan(scan: Scan, samples: Array, queries: Array, start: Array, pool: Array = None, counts: Array = None) -> Array:
+def run_scan(
+    scan: Scan, samples: Array, queries: Array, start: Array, pool: Array = None, counts: Array = None
+) -> Array:
     """Each query's slots after each share of the samples, of shape (shares, slots, m)."""
     layout = scan.layout
     groups = -(-start.shape[1] // (THREADS * layout.per_thread))

@@ -1,1 +1,1 @@
-"""The Gaussian lattice: spread the samples onto evenly spaced nodes, filter along each axis, and read off the result."""
+"""The Gaussian lattice: spread the samples onto nodes, filter axis by axis, and read off the sums."""

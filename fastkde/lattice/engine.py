@@ -39,7 +39,11 @@ def solve(problem: Problem, stages: Stages, exact: Callable[[Problem], Array], f
     """`exact` takes the queries that no lattice covers, and those whose sums are too small for its error bound."""
     problem.frame()  # Refuses data that is too wide.
     points = problem.points
-    if isinstance(points, Grid) and is_diagonal(problem.matrix) and (problem.d == 1 or max(points.shape) <= _LONGEST_AXIS):
+    if (
+        isinstance(points, Grid)
+        and is_diagonal(problem.matrix)
+        and (problem.d == 1 or max(points.shape) <= _LONGEST_AXIS)
+    ):
         return _Run(problem, stages, exact, forced).on_grid(points)
     size = stages.COSTS.most_nodes if isinstance(points, Grid) else max(problem.n, stages.COSTS.most_nodes)
     return problem.in_blocks(size // problem.d, lambda part: _Run(part, stages, exact, forced).at_points())
@@ -110,7 +114,9 @@ class _Run:
     def _filtered(self, weights: Array | None, box: Box, bands: list[Band]) -> Array:
         lattice = None
         for batch in threads.chunks(self.problem.n, self.problem.batch):
-            part = self.stages.spread(self.problem.samples.values[batch], None if weights is None else weights[batch], box)
+            part = self.stages.spread(
+                self.problem.samples.values[batch], None if weights is None else weights[batch], box
+            )
             lattice = part if lattice is None else np.add(lattice, part, out=lattice)
         for band in bands:
             lattice = self.stages.filter_axis(lattice, band)

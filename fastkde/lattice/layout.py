@@ -22,12 +22,16 @@ class Box(NamedTuple):
     shape: tuple[int, ...]  # in nodes
 
     @classmethod
-    def around(cls, origin: Floats, matrix: Floats, low: Floats, high: Floats, step: float, polynomials: Floats) -> "Box":
+    def around(
+        cls, origin: Floats, matrix: Floats, low: Floats, high: Floats, step: float, polynomials: Floats
+    ) -> "Box":
         first = np.floor(low / step - _SPARE)
         cells = np.floor(high / step + _SPARE) - first + 1
         cells[-1] += (8 - cells[-1] - len(polynomials) + 1) % 16  # Rows are an odd number of whole cache lines.
         place = np.vstack([matrix.T / step, origin, -first, cells])
-        return cls(np.ascontiguousarray(place), polynomials, tuple(int(count) + len(polynomials) - 1 for count in cells))
+        return cls(
+            np.ascontiguousarray(place), polynomials, tuple(int(count) + len(polynomials) - 1 for count in cells)
+        )
 
     @property
     def taps(self) -> int:
@@ -56,12 +60,16 @@ def band_to_grid(taps: Taps, box: Box, axis: int, positions: Floats) -> Band:
     starts = np.clip(np.ceil(blocks[:, 0] - radius), 0, box.shape[axis]).astype(np.int64)
     counts = np.clip(np.floor(blocks[:, -1] + radius) + 1, 0, box.shape[axis]).astype(np.int64) - starts
     sources = starts[:, None] + np.arange(max(1, counts.max()))
-    return Band(taps.filter((blocks[:, None] - sources[..., None]) * taps.step), starts, counts, box.shape[axis], len(steps))
+    return Band(
+        taps.filter((blocks[:, None] - sources[..., None]) * taps.step), starts, counts, box.shape[axis], len(steps)
+    )
 
 
 def band_to_lattice(taps: Taps, source: Box, target: Box, axis: int) -> Band:
     radius = math.floor(taps.cutoff / taps.step)
-    starts = np.arange(0, target.shape[axis], PACKET) + round(target.first_node(axis) - source.first_node(axis)) - radius
+    starts = (
+        np.arange(0, target.shape[axis], PACKET) + round(target.first_node(axis) - source.first_node(axis)) - radius
+    )
     run = PACKET + 2 * radius
     values = taps.filter((np.arange(PACKET) + radius - np.arange(run)[:, None]) * taps.step)
     return Band(values[None], starts, np.full_like(starts, run), source.shape[axis], target.shape[axis])

@@ -47,7 +47,9 @@ class Planner:
         return self._cover(region, self._exact_cost(region) / _FINEST, 0)[1]
 
     def _exact_cost(self, region: Region) -> float:
-        return self.costs.exact(self.survey.problem, region.queries, region.pairs(), alone=isinstance(region, GridRegion))
+        return self.costs.exact(
+            self.survey.problem, region.queries, region.pairs(), alone=isinstance(region, GridRegion)
+        )
 
     def _cover(self, region: Region, smallest: float, depth: int) -> tuple[float, list[Patch]]:
         exact = self._exact_cost(region)
@@ -71,7 +73,9 @@ class Planner:
         # On a line, a band for every node would cost more than gathering at them.
         on_grid = isinstance(region, GridRegion) and problem.d > 1
         low, high = self.survey.samples.seen_from(region.origin)
-        most_nodes = self.costs.most_nodes + min(self.costs.most_nodes, problem.d * (problem.n + problem.m * (not on_grid)))
+        most_nodes = self.costs.most_nodes + min(
+            self.costs.most_nodes, problem.d * (problem.n + problem.m * (not on_grid))
+        )
         best = _Option(math.inf, Patch(region, None), fits=False)
         for count in COUNTS:
             taps = design(count, self.tolerance / problem.d, self.floor, not on_grid)

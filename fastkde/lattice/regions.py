@@ -50,7 +50,9 @@ class Extent(NamedTuple):
         if self.measured is None:
             return low, high
         moved, rounding = ends[0].sum(axis=1), 16 * EPS * np.abs(ends).sum(axis=(0, 2))
-        return np.maximum(low, self.measured[0] + moved - rounding), np.minimum(high, self.measured[1] + moved + rounding)
+        return np.maximum(low, self.measured[0] + moved - rounding), np.minimum(
+            high, self.measured[1] + moved + rounding
+        )
 
 
 @dataclass
@@ -129,7 +131,9 @@ class GridRegion(Region):
         if not part.start < middle < part.stop:
             return []
         sides = slice(part.start, middle), slice(middle, part.stop)
-        return [GridRegion(self.survey, self.grid, (*self.block[:axis], side, *self.block[axis + 1 :])) for side in sides]
+        return [
+            GridRegion(self.survey, self.grid, (*self.block[:axis], side, *self.block[axis + 1 :])) for side in sides
+        ]
 
 
 class AllPoints(Region):
@@ -171,7 +175,13 @@ class SomePoints(Region):
     """A padded box around part of a subsample of the queries. Those that fall in no box go to an exact engine."""
 
     def __init__(
-        self, survey: Survey, points: Floats, neighbours: Floats, each: float, origin: Floats, limits: tuple[Floats, Floats]
+        self,
+        survey: Survey,
+        points: Floats,
+        neighbours: Floats,
+        each: float,
+        origin: Floats,
+        limits: tuple[Floats, Floats],
     ) -> None:
         self.survey, self.points, self.neighbours, self.each = survey, points, neighbours, each
         self.queries = each * len(points)

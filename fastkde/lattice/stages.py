@@ -46,7 +46,9 @@ def _group(values: NDArray[Any], box: Box) -> _Grouped:
     deal(_NO_ROWS, _NO_ORDER)
     ends = slots.T.cumsum().reshape(-1, len(shares))
     slots[:] = ends.T - slots
-    grouped = _Grouped(np.empty((ends[-1, -1], len(axes))), np.empty(ends[-1, -1], np.int64), ends.reshape(blocks[0], -1)[:, -1])
+    grouped = _Grouped(
+        np.empty((ends[-1, -1], len(axes))), np.empty(ends[-1, -1], np.int64), ends.reshape(blocks[0], -1)[:, -1]
+    )
     deal(grouped.rows, grouped.order)
     return grouped
 
@@ -69,7 +71,9 @@ def spread(values: NDArray[Any], weights: Floats | None, box: Box) -> Floats:
     axes, taps, size = (0,) * len(box.shape), (0,) * box.taps, math.prod(box.shape)
     if len(axes) == 1 and size * box.taps < min(len(values), _CACHED_NODES):
         lattice = _zeros(size)
-        kernels.spread_moments(binned_moments(values, weights, box.place, np.empty(0), box.taps), box.polynomials, taps, lattice)
+        kernels.spread_moments(
+            binned_moments(values, weights, box.place, np.empty(0), box.taps), box.polynomials, taps, lattice
+        )
         return lattice
     spreader = _spreader(box)
 
@@ -109,7 +113,9 @@ def filter_axis(source: Floats, band: Band) -> Floats:
     target = aligned(across * band.targets + WIDTH)[:-WIDTH]
     arguments = source.reshape(-1, across), band.values, band.starts, band.counts
     panels = threads.shares(-(-across // WIDTH), 2**21 / WIDTH / band.targets / band.values.shape[1], each=8)
-    threads.run(lambda share: kernels.filter_axis(*arguments, share.start, share.stop, target.reshape(across, -1)), panels)
+    threads.run(
+        lambda share: kernels.filter_axis(*arguments, share.start, share.stop, target.reshape(across, -1)), panels
+    )
     return target
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Array, Floats
 
 COUNTS = (4, 8, 12, 16)
 _FRACTIONS = np.linspace(-0.5, 0.5, 17)
@@ -29,7 +29,7 @@ class Taps(NamedTuple):
     cutoff: float  # where the filter is cut to zero
     reach: float  # Samples further than this from a query are within the floor.
 
-    def filter(self, distances: Floats) -> Floats:
+    def filter(self, distances: Array) -> Floats:
         return np.where(np.abs(distances) <= self.cutoff, np.exp(distances**2 * (-0.5 / self.variance)), 0.0)
 
 

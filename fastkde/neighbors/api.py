@@ -95,9 +95,8 @@ def knn_density(
 def _balls(search: Search, rows: Rows) -> tuple[Array, Array]:
     """The count and the radius that each density is made from."""
     radii = search.kth(rows)
-    if search.has_repeats:
-        which = slice(None)
-    elif not len(which := np.flatnonzero(radii == 0)):
+    which: Any = slice(None)
+    if not search.has_repeats and not len(which := np.flatnonzero(radii == 0)):
         return search.k, radii
     edges = radii[which]
     within, beyond, repeated = search.shell(rows.take(which), edges)
@@ -138,11 +137,16 @@ def _evaluate(
         left_out = points is None
         rank = math.isqrt(rows.size) if k is None else int(k)
         if not 1 <= rank <= rows.size - left_out:
-            raise ValueError(f"k={k} is out of range; pass a k from 1 to {rows.size - left_out}, the number of neighbours.")
-        engine = engine_for(method, on_gpu, rows.size, queries.size, len(rows.low), rank, _METRICS[metric])
-        search = engine(rows, _frame(rows, queries), rank + left_out, _METRICS[metric], queries.size, resolves_ties)
+            raise ValueError(
+                f"k={k} is out of range; pass a k from 1 to {rows.size - left_out}, the number of neighbours."
+            )
+        frame = _frame(rows, queries)
+        engine = engine_for(method, on_gpu, rows, queries, frame, rank, _METRICS[metric])
+        search = engine(rows, frame, rank + left_out, _METRICS[metric], queries.size, resolves_ties)
         size = min(search.block, 2**23 // len(rows.low))
-        return in_blocks(queries.size, size, lambda block: result(search, rows_of(queries, block))).reshape(queries.shape)
+        return in_blocks(queries.size, size, lambda block: result(search, rows_of(queries, block))).reshape(
+            queries.shape
+        )
 
     return run_on(device, (samples, points), compute)
 

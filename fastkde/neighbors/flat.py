@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,10 +16,10 @@ from fastkde_kernels.selection import SLACK
 from .. import threads
 from ..arrays import Floats
 from ..inputs import CHUNK_VALUES, Rows, spaced_indices
+from .search import NORMS
 from .tree import TreeSearch
 
 FAISS_METRICS = {EUCLIDEAN: faiss.METRIC_L2, MANHATTAN: faiss.METRIC_L1, CHEBYSHEV: faiss.METRIC_Linf}
-_NORMS = {EUCLIDEAN: 2, MANHATTAN: 1, CHEBYSHEV: math.inf}
 SHRINK = 2.0**-440  # from the frame's units to those of float32, where the largest squares must not overflow
 _EPS32 = 2.0**-24
 _LISTED = 2**21  # candidates in one task
@@ -58,10 +57,7 @@ class FaissSearch(TreeSearch):
 
     @functools.cached_property
     def copies(self) -> tuple[NDArray[np.float32], Floats]:
-        return self.single(self.samples.values), self._scaled(self.samples.values)
-
-    def _scaled(self, values: NDArray[Any]) -> Floats:
-        return np.multiply(values, self.frame.matrix[0, 0], dtype=np.float64, order="C")
+        return self.single(self.samples.values), self.scaled(self.samples.values)
 
     def kth(self, points: Rows) -> Floats:
         (single, double), queries = self.copies, self.single(points.values)
@@ -73,7 +69,7 @@ class FaissSearch(TreeSearch):
             with one_faiss_thread():
                 distances, candidates = faiss.knn(queries[chunk], single, listed, metric=FAISS_METRICS[self.metric])
             scratch = np.empty((3, listed + SLACK))
-            kth_listed(self.goal, double, self._scaled(points.values[chunk]), candidates, scratch, radii[chunk])
+            kth_listed(self.goal, double, self.scaled(points.values[chunk]), candidates, scratch, radii[chunk])
             certain[chunk] = (listed == n) | (self._seen_at_most(queries[chunk], radii[chunk]) < distances[:, -1])
 
         size = min(_LISTED / listed, max(256, _TASK_WORK / n / d), -(-points.size // threads.count()))
@@ -83,11 +79,11 @@ class FaissSearch(TreeSearch):
         return radii
 
     def _seen_at_most(self, queries: NDArray[np.float32], radii: Floats) -> Floats:
-        """The most that FAISS can report for a sample within each radius. If it listed something further, it missed none.
+        """The most that FAISS can report for a sample within each radius. If it listed one further, it missed none.
 
         Such a sample's norm is at most the query's plus the radius, so far outliers do not loosen the bound.
         """
         power = 2 if self.metric == EUCLIDEAN else 1
         radii = radii * SHRINK
-        norms = 2 * np.linalg.norm(queries.astype(np.float64), _NORMS[self.metric], axis=1) + radii
+        norms = 2 * np.linalg.norm(queries.astype(np.float64), NORMS[self.metric], axis=1) + radii
         return np.asarray(radii**power + (queries.shape[1] + 8) * (_EPS32 * norms**power + 2.0**-126))

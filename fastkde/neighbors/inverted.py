@@ -85,7 +85,7 @@ class ApproximateSearch(FaissSearch):
         truth, probes = self._probe(pilots, count), math.ceil(4 * count * self.k / self.samples.size)
         while probes < count and np.mean(self._probe(pilots, probes) <= truth * (1 + _MEDIAN_ERROR)) < 0.6:
             probes = math.ceil(1.3 * probes)
-        return min(probes, count)
+        return int(min(probes, count))
 
     def kth(self, points: Rows) -> Floats:
         if self.has_repeats:  # The rule for ties needs the exact edge.

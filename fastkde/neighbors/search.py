@@ -2,13 +2,18 @@
 
 import abc
 import functools
+import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
+
+from fastkde_kernels.formulas import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 
 from ..arrays import Array
 from ..inputs import Rows
 from ..tables import Frame
 from .repeats import repeated_rows
+
+NORMS = {EUCLIDEAN: 2, MANHATTAN: 1, CHEBYSHEV: math.inf}
 
 
 class Shell(NamedTuple):

@@ -66,7 +66,9 @@ def parzen(
         weighted = weighting.for_density(rows, weights, on_gpu)
         column = None if weighted.weights is None else weighted.weights[:, 0]
         d = len(rows.low)
-        width = selectors.select(bandwidth, weighted.samples, column, window) if isinstance(bandwidth, str) else bandwidth
+        width = (
+            selectors.select(bandwidth, weighted.samples, column, window) if isinstance(bandwidth, str) else bandwidth
+        )
         matrix, log_determinant = whitener(width, d, window)
         total = weighted.samples.size if column is None else float(column.sum())
         left_out = weighted.left_out(rows.size) if points is None else None
@@ -147,5 +149,7 @@ def kernel_sum(
 def _checked_options(kernel: str | Shape, rtol: float, method: str) -> Window:
     check_choice(method, "method", ("auto", "direct", "tree", "lattice"))
     if not isinstance(rtol, numbers.Real) or not (rtol == 0 or TIGHTEST <= rtol <= 1e-2):
-        raise ValueError(f"rtol={rtol!r} is out of range; pass a number from {TIGHTEST} to 0.01, or 0 for the full sum.")
+        raise ValueError(
+            f"rtol={rtol!r} is out of range; pass a number from {TIGHTEST} to 0.01, or 0 for the full sum."
+        )
     return as_window(kernel)

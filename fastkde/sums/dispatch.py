@@ -51,7 +51,9 @@ def _grid_facts(problem: Problem) -> planner.GridFacts | None:
         return None
     if not (problem.window.compact or (problem.floor_share and problem.rtol)):
         return None
-    return planner.GridFacts(problem.nodes_in_window(), problem.d == 1 and is_even(grid.axes[0]), bool(problem.floor_share))
+    return planner.GridFacts(
+        problem.nodes_in_window(), problem.d == 1 and is_even(grid.axes[0]), bool(problem.floor_share)
+    )
 
 
 def _run(problem: Problem, on_gpu: bool, engine: str, tried: frozenset[str], forced: bool = False) -> Array:

@@ -1,6 +1,6 @@
 """Engines for one dimension whose time does not depend on the width of the window.
 
-Power sums cancel, so each result comes with a bound on its rounding, and those that it does not vouch for go to `exact`.
+Power sums cancel, so each result comes with a bound on its rounding. Those that it does not vouch for go to `exact`.
 """
 
 import functools
@@ -32,7 +32,7 @@ def _taylor(window: Window) -> Floats:
     assert window.degree is not None
     size = window.degree // 4 * 4 + 4
     coefficients = np.zeros(2 * size)
-    fitted = Chebyshev.interpolate(window.shape, window.degree, (0, 1)).convert(kind=Polynomial).coef
+    fitted: Any = Chebyshev.interpolate(window.shape, window.degree, (0, 1)).convert(kind=Polynomial).coef
     whole = np.abs(fitted - fitted.round()).max() < 1e-6
     coefficients[: len(fitted)] = fitted.round() if whole else fitted
     return np.array([[coefficients[j + k] * math.comb(j + k, k) for k in range(size)] for j in range(size)])
@@ -69,7 +69,10 @@ def on_even_grid(problem: Problem, exact: Engine) -> Floats:
     powers = np.arange(len(taylor))
     expansion = (np.abs(centres[:, None]) / radius) ** powers @ taylor * (np.sign(centres)[:, None] / radius) ** powers
     sizes = np.abs(expansion) @ 0.5**powers
-    rounding = inside * ((problem.n * sizes + 8 * np.abs(taylor).sum()) * EPS + 3 * blur / radius * bool(window.degree))[:, None]
+    rounding = (
+        inside
+        * ((problem.n * sizes + 8 * np.abs(taylor).sum()) * EPS + 3 * blur / radius * bool(window.degree))[:, None]
+    )
 
     sums, errors = np.zeros((2, problem.m, problem.columns))
     for column, weights in enumerate(problem.weight_columns()):
@@ -136,7 +139,9 @@ def _exponential(problem: Problem, x: Floats, columns: list[Floats], q: Floats) 
     sums, decays = np.empty((2, 2, problem.columns, len(q)))
 
     def sweep(task: tuple[int, int]) -> None:
-        kernels.decaying_sums(x, columns[task[1]], q, problem.matrix[0, 0] * (1 - 2 * task[0]), sums[task], decays[task])
+        kernels.decaying_sums(
+            x, columns[task[1]], q, problem.matrix[0, 0] * (1 - 2 * task[0]), sums[task], decays[task]
+        )
 
     threads.run(sweep, list(np.ndindex(2, problem.columns)))
     shifts = np.floor(decays[:, 0].min(axis=0))

@@ -48,7 +48,9 @@ def _recipes(problem: Problem, frame: Frame) -> Recipes:
     totals = problem.total_weights()
     floor = float(totals.min()) * problem.floor_share
     twin_square = -1.0 if problem.left_out is None else twin_square
-    quick = Recipe(problem.window.code, problem.d, form, precision_for(problem), False, 0.7 * problem.rtol, floor, twin_square)
+    quick = Recipe(
+        problem.window.code, problem.d, form, precision_for(problem), False, 0.7 * problem.rtol, floor, twin_square
+    )
     if problem.window.compact or (floor and form != TWO_FLOATS):
         return Recipes(quick, quick, 0.0)
     careful = quick._replace(floating=not floor)
@@ -76,14 +78,16 @@ def _solve(problem: Problem, prune: bool) -> Floats:
     recipes = _recipes(problem, frame)
     table = _pack(recipes.quick, problem.samples, frame, [1.0] if problem.weights is None else list(problem.weights.T))
     if prune:
-        samples = tables.build_tree(table, problem.n, frame.axes, planner.sum_leaf_size(problem.n, problem.m, problem.d))
+        samples = tables.build_tree(
+            table, problem.n, frame.axes, planner.sum_leaf_size(problem.n, problem.m, problem.d)
+        )
     else:
         samples = tables.single_leaf(table, problem.n, frame.axes)
     node_weights = np.empty((len(samples.nodes), problem.columns))
     if prune:
         pair_sums.weigh_nodes(samples, node_weights)
     block = _BLOCK_VALUES // (frame.axes + problem.columns + 2)
-    return problem.in_blocks(block, lambda part: _solve_block(part, recipes, frame, samples, node_weights))
+    return np.asarray(problem.in_blocks(block, lambda part: _solve_block(part, recipes, frame, samples, node_weights)))
 
 
 def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, samples: Tree, node_weights: Floats) -> Floats:

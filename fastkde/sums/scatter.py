@@ -26,7 +26,7 @@ def _stencil(problem: Problem, axes: list[Floats]) -> kernels.Stencil:
     for row, axis in zip(padded, axes, strict=True):
         row[1 : len(axis) + 1] = axis
     scales = problem.matrix.diagonal().copy()
-    return kernels.Stencil(precision_for(problem), problem.radius ** 2, padded, scales)
+    return kernels.Stencil(precision_for(problem), problem.radius**2, padded, scales)
 
 
 def _by_slabs(problem: Problem, batch: float, fill: Callable[[list[Floats], Floats | None, slice], Floats]) -> Floats:
@@ -60,7 +60,9 @@ def scatter(problem: Problem) -> Floats:
             kernels.scatter(values, masses, stencil, shape, code, squares, out)
         return out[..., : shape[-1]].reshape(shape)
 
-    return _by_slabs(problem, min(problem.batch, threads.count() * _TASK_PAIRS / (math.prod(problem.nodes_in_window()) + 100)), fill)
+    return _by_slabs(
+        problem, min(problem.batch, threads.count() * _TASK_PAIRS / (math.prod(problem.nodes_in_window()) + 100)), fill
+    )
 
 
 def boxes(problem: Problem) -> Floats:

@@ -90,7 +90,9 @@ def deal(rows: Floats, first_row: int, place: Floats, axes: Lanes, slots: Ints, 
 
 
 @kernel
-def rows_in_marked_cells(rows: Floats, origin: Floats, matrix: Floats, side: int, axes: Lanes, marks: NDArray[np.uint8], out: Floats) -> int:
+def rows_in_marked_cells(
+    rows: Floats, origin: Floats, matrix: Floats, side: int, axes: Lanes, marks: NDArray[np.uint8], out: Floats
+) -> int:
     """List the rows whose cells are marked, in a table of `side` cells an axis that repeats without end."""
     d, kept = len(axes), 0
     cells = local(RUN, 0.0)
@@ -101,7 +103,9 @@ def rows_in_marked_cells(rows: Floats, origin: Floats, matrix: Floats, side: int
             for axis in range(d):
                 turns = splat(0.0, WIDTH)
                 for source in range(d):
-                    turns += (column(rows, start + i, source, axes) - item(origin, source)) * item(matrix, axis * d + source)
+                    turns += (column(rows, start + i, source, axes) - item(origin, source)) * item(
+                        matrix, axis * d + source
+                    )
                 turns *= 1 / side
                 cell = cell * side + min(math.floor((turns - math.floor(turns)) * side), side - 1)
             store(cells, i, cell)

@@ -80,7 +80,9 @@ def _root(goal: Goal, distance: Vector) -> Vector:
 def _to_column(goal: Goal, query: Floats, table: Floats, column: int) -> Vector:
     distance = splat(0.0, PACKET)
     for axis in range(goal.d):
-        distance = extend(goal, distance, load(query, axis * PACKET, PACKET) - item(table, axis * table.shape[1] + column))
+        distance = extend(
+            goal, distance, load(query, axis * PACKET, PACKET) - item(table, axis * table.shape[1] + column)
+        )
     return distance
 
 
@@ -90,7 +92,9 @@ def _nearest_in_box(goal: Goal, query: Floats, boxes: Floats, node: int) -> Vect
     distance, low = splat(0.0, PACKET), 2 * node * goal.d
     for axis in range(goal.d):
         q = load(query, axis * PACKET, PACKET)
-        distance = extend(goal, distance, max(max(item(boxes, low + axis) - q, q - item(boxes, low + goal.d + axis)), 0.0))
+        distance = extend(
+            goal, distance, max(max(item(boxes, low + axis) - q, q - item(boxes, low + goal.d + axis)), 0.0)
+        )
     return distance
 
 
@@ -238,7 +242,9 @@ def _bracket(goal: Goal, queries: Floats, known: int, stop: int, radii: Floats, 
 
 
 @kernel
-def kth_in_leaves(goal: Goal, tree: Tree, queries: Floats, leaves: Ints, query: Floats, pools: Floats, radii: Floats) -> None:
+def kth_in_leaves(
+    goal: Goal, tree: Tree, queries: Floats, leaves: Ints, query: Floats, pools: Floats, radii: Floats
+) -> None:
     """Answer the queries in `leaves`, rows of their own tree's nodes. The table's last row has their places in `radii`.
 
     `query` is scratch for d packets, and `pools` has lanes + 2 rows of `pool_length`.
@@ -266,7 +272,9 @@ def kth_in_leaves(goal: Goal, tree: Tree, queries: Floats, leaves: Ints, query: 
 
 
 @kernel
-def shells_in_leaves(goal: Goal, tree: Tree, queries: Floats, leaves: Ints, query: Floats, radii: Floats, out: Floats) -> None:
+def shells_in_leaves(
+    goal: Goal, tree: Tree, queries: Floats, leaves: Ints, query: Floats, radii: Floats, out: Floats
+) -> None:
     """For each ball: the samples within it, the next larger distance, and the repeated samples on its edge."""
     state = local(_STATE_SIZE, 0.0)
     for leaf in range(len(leaves)):

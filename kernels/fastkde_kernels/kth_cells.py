@@ -38,7 +38,7 @@ def _offer(goal: Goal, distances: Vector, query: int, pools: Floats, bounds: Flo
 def kth_in_cells(
     goal: Goal, cells: Cells, queries: NDArray[np.float32], visitors: Ints, ends: Ints, pools: Floats, bounds: Floats
 ) -> None:
-    """`visitors` lists the queries of one cell after another, up to its entry in `ends`. The answers go to bounds[:, 0].
+    """`visitors` lists the queries of one cell after another, up to its entry in `ends`. Answers go to bounds[:, 0].
 
     A tile meets all of its visitors, four at a time, while it is in the cache. `pools` has two spare rows.
     """
@@ -47,7 +47,12 @@ def kth_in_cells(
         last = ends[cell] - 1
         for tile in range(cells.starts[cell], cells.starts[cell + 1]):
             for i in range(first, last + 1, 4):
-                a, b, c, e = visitors[i], visitors[min(i + 1, last)], visitors[min(i + 2, last)], visitors[min(i + 3, last)]
+                a, b, c, e = (
+                    visitors[i],
+                    visitors[min(i + 1, last)],
+                    visitors[min(i + 2, last)],
+                    visitors[min(i + 3, last)],
+                )
                 to_a = to_b = to_c = to_e = to_float32(splat(0.0, TILE))
                 for axis in range(d):
                     x = load(cells.tiles, (tile * d + axis) * TILE, TILE)

@@ -22,7 +22,12 @@ def kth_listed(goal: Goal, samples: Floats, queries: Floats, candidates: Ints, s
                 q = queries[i, axis]
                 to_a, to_b = extend(goal, to_a, samples[a, axis] - q), extend(goal, to_b, samples[b, axis] - q)
                 to_c, to_e = extend(goal, to_c, samples[c, axis] - q), extend(goal, to_e, samples[e, axis] - q)
-            scratch[0, first], scratch[0, first + 1], scratch[0, first + 2], scratch[0, first + 3] = to_a, to_b, to_c, to_e
+            scratch[0, first], scratch[0, first + 1], scratch[0, first + 2], scratch[0, first + 3] = (
+                to_a,
+                to_b,
+                to_c,
+                to_e,
+            )
         for j in range(listed):
             if candidates[i, j] < 0:
                 scratch[0, j] = math.inf

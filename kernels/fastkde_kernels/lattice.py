@@ -37,7 +37,10 @@ _PANEL = WIDTH * PACKET
 def _taps_at(polynomials: Floats, first: int, fraction: float, count: int, lanes: Lanes) -> Vector:
     """From `count` rows of coefficients. Odd and even powers go apart, which halves the chain of dependent steps."""
     width, square = len(lanes), splat(fraction, lanes) * fraction
-    even, odd = load(polynomials, first + (count - 2) * width, lanes), load(polynomials, first + (count - 1) * width, lanes)
+    even, odd = (
+        load(polynomials, first + (count - 2) * width, lanes),
+        load(polynomials, first + (count - 1) * width, lanes),
+    )
     for power in range(count - 4, -1, -2):
         even = even * square + load(polynomials, first + power * width, lanes)
         odd = odd * square + load(polynomials, first + (power + 1) * width, lanes)
@@ -106,7 +109,9 @@ def spread_moments(moments: Floats, polynomials: Floats, taps: Lanes, lattice: F
 
 
 @kernel
-def gather(lattice: Floats, rows: Floats, place: Floats, polynomials: Floats, axes: Lanes, taps: Lanes, out: Floats) -> None:
+def gather(
+    lattice: Floats, rows: Floats, place: Floats, polynomials: Floats, axes: Lanes, taps: Lanes, out: Floats
+) -> None:
     """Write the sum at each row that lies inside the lattice."""
     d, count = len(axes), len(taps)
     plane, row = _strides(place, d, count)
@@ -128,7 +133,9 @@ def gather(lattice: Floats, rows: Floats, place: Floats, polynomials: Floats, ax
 
 
 @kernel
-def filter_axis(source: Floats, band: Floats, starts: Ints, counts: Ints, first: int, last: int, target: Floats) -> None:
+def filter_axis(
+    source: Floats, band: Floats, starts: Ints, counts: Ints, first: int, last: int, target: Floats
+) -> None:
     """target[r, i] = Σₖ source[k, r] · band(i, k), for the panels of WIDTH values of r from `first` to `last`.
 
     The memory of `source` goes on for WIDTH more values.
@@ -138,7 +145,9 @@ def filter_axis(source: Floats, band: Floats, starts: Ints, counts: Ints, first:
     for r in range(first * WIDTH, last * WIDTH, WIDTH):
         # Most of a lattice is empty, so find where this panel is not.
         low, high = 0, length
-        while low < high and not bits_of((load(source, low * across + r, WIDTH) != 0.0) & first_lanes(across - r, WIDTH)):
+        while low < high and not bits_of(
+            (load(source, low * across + r, WIDTH) != 0.0) & first_lanes(across - r, WIDTH)
+        ):
             low += 1
         while low < high and not bits_of(load(source, (high - 1) * across + r, WIDTH) != 0.0):
             high -= 1

@@ -95,7 +95,8 @@ def running_moments(
             store(errors, mark * count, error, lanes)
         position = (q[i] - origin) * scale
         left, middle, right = load(sums, 0, lanes), load(sums, count, lanes), load(sums, 2 * count, lanes)
-        both = _shifted(taylor, 0, position, lanes) * (middle - left) + _shifted(taylor, 1, position, lanes) * (right - middle)
+        both = _shifted(taylor, 0, position, lanes) * (middle - left)
+        both += _shifted(taylor, 1, position, lanes) * (right - middle)
         out[i, 0], out[i, 1], out[i, 2] = sum_of(both), sums[2 * count], ends[2] - ends[0]
 
 

@@ -56,8 +56,10 @@ def _span(stencil: Stencil, shape: Lanes, measures: Floats, axis: int, x: float)
 
 
 @kernel
-def scatter(rows: Floats, weights: Floats, stencil: Stencil, shape: Lanes, code: Lanes, squares: Floats, out: Floats) -> None:
-    """No weights at all stand for ones. The length of `code` is one more than the window's, which fixes it at compile time.
+def scatter(
+    rows: Floats, weights: Floats, stencil: Stencil, shape: Lanes, code: Lanes, squares: Floats, out: Floats
+) -> None:
+    """No weights at all stand for ones. The window is len(code) − 1, which fixes it at compile time.
 
     `out` has three axes, the last padded to whole vectors. `squares` is scratch as long as a row of the stencil's axes.
     """

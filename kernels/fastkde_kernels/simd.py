@@ -161,7 +161,9 @@ def store(_: Any, array: Any, offset: Any, vector: Any, lanes: Any = None) -> An
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         run = shuffle(builder, values[2], values[2], list(range(count)))
-        builder.store(run, builder.bitcast(_address(context, builder, signature, values), run.type.as_pointer()), align=4)
+        builder.store(
+            run, builder.bitcast(_address(context, builder, signature, values), run.type.as_pointer()), align=4
+        )
 
     return types.none(array, offset, vector, types.Omitted(None) if lanes is None else lanes), emit
 
@@ -195,7 +197,9 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     vector = first_vector([chosen, other]) or VectorType(types.float64, mask.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(values[0], *(as_vector(context, builder, values[i], signature.args[i], vector) for i in (1, 2)))
+        return builder.select(
+            values[0], *(as_vector(context, builder, values[i], signature.args[i], vector) for i in (1, 2))
+        )
 
     return vector(mask, chosen, other), emit
 

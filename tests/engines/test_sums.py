@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from fastkde import Grid
-from support import GAUSSIAN_METHODS, PAIR_METHODS, WINDOWS, check_kernel_sum, check_parzen, clusters, not_simulated, sized
+from support import (
+    GAUSSIAN_METHODS,
+    PAIR_METHODS,
+    WINDOWS,
+    check_kernel_sum,
+    check_parzen,
+    clusters,
+    not_simulated,
+    sized,
+)
 
 N, M = sized(1500, 40), sized(150, 5)
 TOLERANCES = sized([1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 0], [1e-4, 1e-6, 1e-12])

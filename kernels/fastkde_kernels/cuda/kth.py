@@ -31,7 +31,9 @@ def _keep(distance: float, query: int, pool: Any, counts: Any) -> None:
 @functools.cache
 def bracket_scan(d: int, metric: int, unfused: bool) -> Scan:
     @device
-    def visit(slots: Any, below: Any, q: int, distance: float, _: Any, __: int, ___: int, query: int, pool: Any, counts: Any) -> None:
+    def visit(
+        slots: Any, below: Any, q: int, distance: float, _: Any, __: int, ___: int, query: int, pool: Any, counts: Any
+    ) -> None:
         if distance <= slots[q, HIGH]:
             if distance < slots[q, LOW]:
                 below[q, BELOW] += 1.0
@@ -46,7 +48,9 @@ def shell_scan(d: int, metric: int) -> Scan:
     """Count the samples within each radius, find the next distance, and see whether a repeated row lies on the edge."""
 
     @device
-    def visit(slots: Any, within: Any, q: int, distance: float, repeated: Any, s: int, _: int, __: int, ___: Any, ____: Any) -> None:
+    def visit(
+        slots: Any, within: Any, q: int, distance: float, repeated: Any, s: int, _: int, __: int, ___: Any, ____: Any
+    ) -> None:
         if distance < slots[q, BEYOND]:
             radius = math.sqrt(distance) if metric == EUCLIDEAN else distance
             if radius > slots[q, RADIUS]:

@@ -31,7 +31,9 @@ def _whiten(rows: Any, origin: Any, matrix: Any, two_floats: bool, table: Any) -
             if i < len(rows):
                 for source in range(d):
                     if matrix[axis, source] != 0.0:
-                        high, low = _add_product(high, low, matrix[axis, source], np.float64(rows[i, source]), origin[source])
+                        high, low = _add_product(
+                            high, low, matrix[axis, source], np.float64(rows[i, source]), origin[source]
+                        )
             else:
                 high = math.inf
             table[axis, i] = high
