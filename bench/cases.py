@@ -8,8 +8,9 @@ import numpy as np
 import fastkde
 import peers
 from errors import density_error, distance_error
+from fastkde.cli.demo import clusters
 from fastkde.windows import WINDOWS
-from harness import Case, Contest, Entrant, clusters
+from harness import Case, Contest, Entrant
 
 WIDTHS = {1: 0.05, 2: 0.1, 3: 0.15, 4: 0.2}
 SKLEARN_STAND_INS = {"biweight": "epanechnikov", "triweight": "epanechnikov", "tricube": "epanechnikov"}

@@ -10,7 +10,8 @@ import torch
 
 import fastkde
 from errors import density_error, distance_error
-from harness import Case, Contest, Entrant, clusters
+from fastkde.cli.demo import clusters
+from harness import Case, Contest, Entrant
 
 PEER_QUERIES, PEER_CHUNK = 4096, 512
 

@@ -41,14 +41,6 @@ class Result(NamedTuple):
     score: float
 
 
-def clusters(count: int, d: int, seed: int = 0) -> np.ndarray:
-    """Five Gaussian clusters with standard deviations from 0.2 to 1, and centres drawn from N(0, 2²)."""
-    centres = 2 * np.random.default_rng(1).normal(size=(5, d))
-    rng = np.random.default_rng(seed)
-    which = rng.integers(5, size=count)
-    return centres[which] + np.array([1, 0.5, 0.3, 0.8, 0.2])[which, None] * rng.normal(size=(count, d))
-
-
 def fastest(run: Callable[[], Any], budget: float = 0.6) -> tuple[float, Any]:
     """The best of up to 50 runs, for about `budget` seconds."""
     times: list[float] = []

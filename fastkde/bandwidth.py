@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastkde_kernels.formulas import HYPERCUBE
+from fastkde_kernels.formulas import GAUSSIAN, HYPERCUBE
 
 from .arrays import Floats, as_floats
 from .windows import Window
@@ -50,6 +50,16 @@ def _matrix_whitener(matrix: Floats, window: Window) -> Whitener:
         left, _, right = np.linalg.svd(inverse)
         inverse = (left @ right).T @ inverse
     return Whitener(inverse, log_determinant)
+
+
+def axis_scales(bandwidth: Any, d: int, window: Window) -> tuple[Floats, Floats]:
+    """Along each axis: the window's standard deviation, and the distance beyond which it has next to no mass."""
+    root = np.linalg.inv(whitener(bandwidth, d, window).matrix)
+    widths = np.hypot.reduce(root, axis=1, initial=0.0)
+    deviations = widths * window.deviation(d)
+    if window.code == HYPERCUBE:
+        return deviations, np.abs(root).sum(axis=1) / 2
+    return deviations, widths if window.compact else deviations * (4 if window.code == GAUSSIAN else 7)
 
 
 def is_diagonal(matrix: Floats) -> bool:

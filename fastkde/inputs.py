@@ -107,19 +107,19 @@ def as_points(points: Any, samples: Rows, on_gpu: bool) -> Rows | Grid:
         return as_rows(points, "points", on_gpu, d)
     if len(points.axes) != d:
         raise ValueError(f"points is a Grid of {len(points.axes)} axes, but samples has {d} column(s); match them.")
-    check_result_fits(points)
+    check_result_fits(points.size)
     return points
 
 
-def check_result_fits(points: Rows | Grid, columns: int = 1) -> None:
-    needed = 8 * points.size * columns
+def check_result_fits(values: int) -> None:
+    needed = 8 * values
     if needed < 2**27 or not hasattr(os, "sysconf"):
         return
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if needed > memory:
         raise ValueError(
-            f"points is too large: the result needs {needed // 10**9:,} GB of memory and this machine has "
-            f"{memory / 1e9:.0f} GB; use a coarser grid, or evaluate it in parts."
+            f"the result is too large: it needs {needed // 10**9:,} GB of memory and this machine has "
+            f"{memory / 1e9:.0f} GB; use a coarser grid, or evaluate the points in parts."
         )
 
 

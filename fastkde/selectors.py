@@ -1,13 +1,14 @@
 """Chooses a bandwidth from the samples."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from . import threads
 from .arrays import Array, Floats, beside, to_host
-from .inputs import CHUNK_VALUES, Rows, check_choice
-from .windows import Window
+from .inputs import CHUNK_VALUES, Rows, as_rows, check_choice
+from .windows import Window, as_window
 
 _NORMAL_IQR = 1.349
 
@@ -86,3 +87,8 @@ def _collinear(values: Array, middles: Floats, spread: Floats) -> bool:
         if np.linalg.eigvalsh(gram)[0] > noise**2 * chunk.stop:
             return False
     return True
+
+
+def select_bandwidth(samples: Any, rule: str = "auto", *, kernel: str = "gaussian") -> Any:
+    widths = select(rule, as_rows(samples, "samples", False), None, as_window(kernel))
+    return float(widths[0]) if len(widths) == 1 else np.diag(widths**2)

@@ -1,3 +1,5 @@
+import functools
+import json
 import os
 from pathlib import Path
 
@@ -13,3 +15,24 @@ def data_folder():
     if "FASTKDE_TEST_DATA" not in os.environ:
         pytest.skip("FASTKDE_TEST_DATA does not name the folder of real data")
     return Path(os.environ["FASTKDE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def r_values(data_folder):
+    return json.loads((data_folder / "r_values.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def dataset(data_folder):
+    """Loads `file` or `file.columns`, as the keys of R's values name them."""
+    pairs = {"ldl_adiposity": ["ldl", "adiposity"], "lon_lat": ["longitude", "latitude"]}
+
+    @functools.cache
+    def load(name):
+        import pandas as pd
+
+        file, _, columns = name.partition(".")
+        table = pd.read_csv(data_folder / f"{file}.csv")
+        return (table[pairs.get(columns, columns)] if columns else table).to_numpy(float)
+
+    return load

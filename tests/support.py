@@ -7,6 +7,7 @@ import pytest
 
 import fastkde
 from fastkde import Grid, reference
+from fastkde.cli.demo import clusters as clusters
 
 DEVICE = os.environ.get("FASTKDE_TEST_DEVICE", "cpu")
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
@@ -34,13 +35,6 @@ not_simulated = pytest.mark.skipif(SIMULATED, reason="too large for the simulato
 
 def sized(full, simulated):
     return simulated if SIMULATED else full
-
-
-def clusters(count, d, seed=0):
-    centres = 2 * np.random.default_rng(1).normal(size=(5, d))
-    rng = np.random.default_rng(seed)
-    which = rng.integers(5, size=count)
-    return centres[which] + np.array([1, 0.5, 0.3, 0.8, 0.2])[which, None] * rng.normal(size=(count, d))
 
 
 def assert_within(result, truth, allowed):

@@ -1,7 +1,6 @@
 """Every GPU kernel compiles for an H100 without spills. No GPU is needed."""
 
 import re
-import shutil
 import subprocess
 from types import SimpleNamespace
 
@@ -11,12 +10,14 @@ import pytest
 pytest.importorskip("numba_cuda")
 
 import numba
+from cuda.pathfinder import find_nvidia_binary_utility
 from numba import boolean, cuda, float32, float64, int32, int64
 
 from fastkde_kernels import formulas
 from fastkde_kernels.cuda import kth, lattice, rows
 from fastkde_kernels.cuda.pair_sums import sum_scan
 
+PTXAS = find_nvidia_binary_utility("ptxas")
 VECTOR, MATRIX, CUBE, INTEGERS = float64[::1], float64[:, ::1], float64[:, :, ::1], int64[::1]
 
 
@@ -68,10 +69,8 @@ def to_ptx(kernel, signature):
 def test_compiles_without_spills(name, tmp_path):
     ptx = to_ptx(*KERNELS[name])
     assert ".target sm_90" in ptx
-    if shutil.which("ptxas") is None:
-        pytest.skip("ptxas is not on the PATH")
     (tmp_path / "kernel.ptx").write_text(ptx)
-    done = subprocess.run(["ptxas", "-v", "-arch=sm_90", "kernel.ptx"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([PTXAS, "-v", "-arch=sm_90", "kernel.ptx"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in done.stderr
 

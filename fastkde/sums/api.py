@@ -124,7 +124,7 @@ def kernel_sum(
         rows = as_rows(samples, "samples", on_gpu)
         queries = as_points(points, rows, on_gpu)
         weighted, signed = weighting.for_sum(rows, weights, on_gpu)
-        check_result_fits(queries, len(weighted.log_scale))
+        check_result_fits(queries.size * len(weighted.log_scale))
         width = selectors.select(bandwidth, rows, None, window) if isinstance(bandwidth, str) else bandwidth
         problem = Problem(
             weighted.samples,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -24,10 +24,27 @@ _DIGEST = hashlib.sha256(_SOURCES).hexdigest()
 
 
 class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """Numba watches only a function's own file, and would keep stale code after an edit to a callee."""
+    """One file for each compiled form, named after all that it depends on.
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _DIGEST
+    Numba's own cache watches only a function's own file, so it keeps stale code after an edit to a callee. It also
+    numbers the forms in a shared index, where two processes that compile at once can give two forms one number.
+    """
+
+    def _file(self, key: Any) -> Any:
+        name = hashlib.sha256(f"{key}{_DIGEST}{numba.__version__}".encode()).hexdigest()[:24]
+        return IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}.{name}", _DIGEST)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all of its compiler, which takes longer than most calls and is not needed to run.
+        key = self._index_key(signature, context.codegen())
+        with self._guard_against_spurious_io_errors():
+            data = self._file(key).load(key)
+            return None if data is None else self._impl.rebuild(context, data)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._cache_file = self._file(self._index_key(signature, compiled.codegen))
+        with contextlib.suppress(OSError):  # A full disk costs the next process time, but must not fail this call.
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:
