@@ -1,12 +1,14 @@
 """Runs one case beside its peers, and formats the results."""
 
+import math
 import time
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
+TURNS, TURN_SECONDS, MOST_SECONDS = 5, 0.08, 2.5
 
 
 class Entrant(NamedTuple):
@@ -41,40 +43,48 @@ class Result(NamedTuple):
     score: float
 
 
-def fastest(run: Callable[[], Any], budget: float = 0.6) -> tuple[float, Any]:
-    """The best of up to 50 runs, for about `budget` seconds."""
-    times: list[float] = []
-    while len(times) < 50 and (sum(times) < budget or (len(times) < 2 and times[0] < 5)):
-        start = time.perf_counter()
-        result = run()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+class Stopwatch:
+    """Keeps an entrant's best time."""
 
+    def __init__(self, entrant: Entrant) -> None:
+        self.entrant, self.best, self.spent = entrant, math.inf, 0.0
+        self.answer: Any = None
 
-def _time_peer(peer: Entrant) -> tuple[float, Any]:
-    seconds, answer = fastest(peer.run)
-    fixed = fastest(peer.setup)[0] if peer.setup else 0.0
-    return fixed + (seconds - fixed) * peer.scale, answer
+    def take_turn(self) -> None:
+        """Up to ten runs. An entrant that has had its time sits the turn out."""
+        turn_ends = min(self.spent + TURN_SECONDS, MOST_SECONDS)
+        for _ in range(10):
+            if self.spent < turn_ends:
+                start = time.perf_counter()
+                self.answer = self.entrant.run()
+                seconds = time.perf_counter() - start
+                self.best, self.spent = min(self.best, seconds), self.spent + seconds
+
+    def seconds(self) -> float:
+        fixed = min(timeit.repeat(self.entrant.setup, number=1, repeat=2)) if self.entrant.setup else 0.0
+        return fixed + (self.best - fixed) * self.entrant.scale
+
+    def error(self) -> float | None:
+        return self.entrant.error and self.entrant.error(self.answer)
 
 
 def measure(case: Case, benchmark: Any) -> Result:
+    """The sides take turns, so that a busy spell on the machine slows both."""
     contest = case.prepare()
-    ours = contest.ours
-    ours.run()  # compiles
+    ours, peers = Stopwatch(contest.ours), {name: Stopwatch(peer) for name, peer in contest.peers.items()}
+    contest.ours.run()  # compiles
     tracemalloc.start()
-    answer = ours.run()
+    contest.ours.run()
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    benchmark.pedantic(ours.run, rounds=int(np.clip(0.6 / fastest(ours.run, 0.01)[0], 2, 50)))
-    seconds = benchmark.stats.stats.min
-    name, peer_seconds, peer_error, score = "", 0.0, None, contest.work / seconds
-    if contest.peers:
-        timed = {name: _time_peer(peer) for name, peer in contest.peers.items()}
-        name = min(timed, key=lambda name: timed[name][0])
-        peer_seconds, score, check = timed[name][0], timed[name][0] / seconds, contest.peers[name].error
-        peer_error = check and check(timed[name][1])
-    error = ours.error and ours.error(answer)
-    return Result(case, seconds, error, megabytes, name, peer_seconds, peer_error, score)
+    benchmark.pedantic(contest.ours.run, rounds=2)
+    for _ in range(TURNS):
+        for watch in (ours, *peers.values()):
+            watch.take_turn()
+    if not peers:
+        return Result(case, ours.best, ours.error(), megabytes, "", 0.0, None, contest.work / ours.best)
+    seconds, name = min((watch.seconds(), name) for name, watch in peers.items())
+    return Result(case, ours.best, ours.error(), megabytes, name, seconds, peers[name].error(), seconds / ours.best)
 
 
 def _duration(seconds: float) -> str:

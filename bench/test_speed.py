@@ -3,8 +3,9 @@
 import pytest
 
 from cases import CASES
+from sweeps import SWEEPS
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.table}: {case.name}")
+@pytest.mark.parametrize("case", CASES + SWEEPS, ids=lambda case: f"{case.table}: {case.name}")
 def test_speed(case, contest):
     contest(case)

@@ -13,6 +13,7 @@ from .windows import Window
 
 _TINY = 1e5  # No other engine sets up in less.
 _FAISS_SETUP = 2e7
+_PATCH_SEARCH = 1.5e7
 
 
 class Sizes(Protocol):
@@ -42,6 +43,10 @@ class Costs(NamedTuple):
     def taps(self, d: int, count: int, nodes: float = 0) -> float:
         """For one point. A lattice that outgrows the cache costs misses, or a sort to avoid them."""
         return self.tap * (float(count) ** d + 4 * d * count + 90 * (nodes > 2**17))
+
+    def clearing(self, nodes: float) -> float:
+        """For a lattice to spread on. A large one is fresh memory, filled in slabs that are then added."""
+        return self.node * nodes * (4 if nodes > 2**19 else 1)
 
     def exact(self, sizes: Sizes, queries: float, pairs: float, alone: bool = False) -> float:
         """For some of the queries. Unless they go `alone`, they share the set-up with all others left over."""
@@ -111,19 +116,36 @@ class Job(NamedTuple):
     rtol: float
     weighted: bool
     grid: GridFacts | None
+    extents: Sequence[float]  # of the samples along each axis, in the window's units
+    near: float = 0.125  # the share of pairs that lie within the window's reach; a guess, unless `wants_pilot`
+
+
+def direct_cost(n: int, m: int, d: int, window: Window) -> float:
+    return n * (3 * (d + 1) + max(m, 32) * pair_nanoseconds(d, window))
+
+
+def wants_pilot(n: int, m: int, d: int, window: Window) -> bool:
+    """Whether to measure `Job.near`, which matters where a lattice competes with the tree."""
+    return window.code == GAUSSIAN and 1 < d <= 3 and direct_cost(n, m, d, window) > 40 * _TINY
 
 
 def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
     """The cheapest engine that has not been `tried`."""
     n, m, d, window = job.n, job.m, job.d, job.window
-    direct = n * m * GPU.pair if on_gpu else (n * d + 1.0 * n * max(m, 16) * pair_nanoseconds(d, window))
+    direct = n * m * GPU.pair if on_gpu else direct_cost(n, m, d, window)
     if direct < _TINY or (job.rtol == 0 and not window.compact):
         return "direct"
     costs = {"direct": direct} if on_gpu else {"direct": direct, **_cpu_costs(job, direct)}
     if window.code == GAUSSIAN and d <= 3:
-        # The lattice plans for itself and hands back what it would be slow at, so only its overhead counts here.
+        # The lattice plans for itself: it takes one box if that is small, and otherwise looks for the dense parts.
         device = GPU if on_gpu else CPU
-        costs["lattice"] = device.visit(job) + (n + m) * device.taps(d, 4)
+        nodes = math.prod(3 * extent + 12 for extent in job.extents)
+        boxes = min(nodes * d * (device.node + 40 * device.product), _PATCH_SEARCH)
+        costs["lattice"] = (
+            2 * device.visit(job)
+            + boxes
+            + ((n + m) * device.taps(d, 12) if job.grid is None else n * device.taps(d, 8))
+        )
         if "lattice" in tried and not on_gpu and job.grid is None and m * 7**d < n / 2 > 2**14:
             costs["nearby"] = 0.0
     return min((name for name in costs if name not in tried), key=costs.__getitem__)
@@ -131,15 +153,15 @@ def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
 
 def _cpu_costs(job: Job, direct: float) -> dict[str, float]:
     n, m, d, window, grid = job.n, job.m, job.d, job.window, job.grid
-    build = 1.5e5 + (d + 1) * 0.5 * (n + m) * math.log2(2 + min(n, m) / 8) + 30 * d * m
+    build = 1.5e5 + (d + 1) * (n + m) * (9 + 0.6 * math.log2(2 + min(n, m) / 8)) + 30 * d * m
     pair = pair_nanoseconds(d, window)
-    # Without the data, the share of pairs that a tree must visit is a guess. Only on a grid is it known.
-    costs = {"tree": build + (direct / 4 if grid is None else pair * n * math.prod(span + 4 for span in grid.spans))}
+    visited = min(1, 2 * job.near + 64 * d / n) * n * m if grid is None else n * math.prod(s + 4 for s in grid.spans)
+    costs = {"tree": build + pair * visited}
     if job.rtol == 0:
         return costs
     degree = window.degree or 0
     if d == 1 and window.code != GAUSSIAN:
-        costs["sweep"] = 1e5 + n * (12 + 2 * degree + 20 * job.weighted) + m * (50 + 3 * degree)
+        costs["sweep"] = 1e5 + n * (24 + 2 * degree + 30 * job.weighted) + m * (50 + 3 * degree)
     if grid is None:
         return costs
     *outer, inner = grid.spans

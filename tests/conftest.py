@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":
+    sys.setswitchinterval(2e-4)  # The simulator waits for its threads in a busy loop.
 
 
 @pytest.fixture(scope="session")

@@ -60,7 +60,9 @@ class Planner:
         if lattice.fits and lattice.cost < best[0]:
             best = lattice.cost, [lattice.patch]
         too_large = not lattice.fits and lattice.cost < best[0] and (exact > smallest or not self.forced)
-        too_empty = lattice.node_cost > best[0] / 2 and exact > smallest and region.pairs() > 0
+        too_empty = (
+            lattice.node_cost > max(best[0] / 2, 8 * self.costs.call) and exact > smallest and region.pairs() > 0
+        )
         if (too_large or too_empty) and depth < _DEEPEST:
             parts = [self._cover(half, smallest, depth + 1) for half in region.halves()]
             if parts and (total := sum(cost for cost, _ in parts)) < best[0]:
@@ -92,7 +94,7 @@ class Planner:
             spans = ((targets[1] - targets[0]) / taps.step + count).tolist()
             shape = region.shape if isinstance(region, GridRegion) and on_grid else None
             node_cost, largest = planner.filter_cost(self.costs, nodes, spans, shape, 2 * taps.cutoff / taps.step)
-            node_cost += self.costs.node * math.prod(nodes) * math.ceil(problem.n / problem.batch)
+            node_cost += self.costs.clearing(math.prod(nodes)) * math.ceil(problem.n / problem.batch)
             points = samples + (0 if on_grid else region.queries)
             cost = self.costs.visit(problem) + node_cost + points * self.costs.taps(problem.d, count, math.prod(nodes))
             option = _Option(cost, Patch(region, taps, sources, targets), node_cost, largest <= most_nodes)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastkde_kernels import kth as kernels
-from fastkde_kernels.kth_sorted import kth_sorted
+from fastkde_kernels.kth_sorted import STRIDE, kth_sorted
 from fastkde_kernels.simd import PACKET
 from fastkde_kernels.tree import Tree
 
@@ -78,7 +78,7 @@ class SortedSearch(TreeSearch):
 
     def kth(self, points: Rows) -> Floats:
         x, queries, radii = self.ascending, self.scaled(points.values[:, 0]), np.empty(points.size)
-        threads.run(
-            lambda share: kth_sorted(x, queries[share], self.k, radii[share]), threads.shares(len(radii), 2**12)
-        )
+        outline = np.concatenate([x[STRIDE - 1 : len(x) - self.k : STRIDE], x[STRIDE - 1 + self.k :: STRIDE]])
+        shares = threads.shares(len(radii), 2**12)
+        threads.run(lambda share: kth_sorted(x, outline, queries[share], self.k, radii[share]), shares)
         return radii

@@ -11,6 +11,7 @@ from .. import planner
 from ..arrays import Array, beside
 from ..bandwidth import is_diagonal
 from ..grid import Grid, is_even
+from ..inputs import rows_of, spaced_indices
 from ..windows import UserWindow
 from . import custom, pairs
 from .problem import Problem
@@ -40,9 +41,21 @@ def _check_method(problem: Problem, method: str, on_gpu: bool) -> None:
 
 
 def _planned(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()) -> Array:
-    weighted = problem.weights is not None
-    job = planner.Job(problem.n, problem.m, problem.d, problem.window, problem.rtol, weighted, _grid_facts(problem))
+    sizes, weighted = (problem.n, problem.m, problem.d, problem.window), problem.weights is not None
+    with np.errstate(over="ignore", invalid="ignore"):  # The engines refuse data that is this wide.
+        extents = np.fmin(np.abs(problem.matrix) @ (problem.samples.high - problem.samples.low), 1e99).tolist()
+    job = planner.Job(*sizes, problem.rtol, weighted, _grid_facts(problem), extents)
+    if job.grid is None and not (on_gpu or tried) and max(extents) < 1e99 and planner.wants_pilot(*sizes):
+        job = job._replace(near=_near_share(problem))
     return _run(problem, on_gpu, planner.sum_engine(job, on_gpu, tried), tried)
+
+
+def _near_share(problem: Problem) -> float:
+    """Among a few samples and queries, the share of pairs whose term is over 2^−25."""
+    some = problem.samples.values[spaced_indices(problem.n, 64)].astype(np.float64) @ problem.matrix.T
+    pilots = rows_of(problem.points, spaced_indices(problem.m, 64, phase=0.5)).values @ problem.matrix.T
+    with np.errstate(over="ignore"):
+        return float(np.mean(sum((x - q[:, None]) ** 2 for x, q in zip(some.T, pilots.T, strict=True)) < 25))
 
 
 def _grid_facts(problem: Problem) -> planner.GridFacts | None:

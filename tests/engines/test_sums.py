@@ -75,7 +75,7 @@ def test_lattice_on_ties_where_its_errors_cannot_cancel(d):
 @pytest.mark.parametrize("d", sized([2, 3], [2]))
 def test_full_matrix(d, method):
     samples = clusters(N, d) * sized(1, 0.1)
-    check_parzen(samples, queries(d), full_matrix(d), method=method, log=True)
+    check_parzen(samples, queries(d) * sized(1, 0.1), full_matrix(d), method=method, log=True)
     check_parzen(samples, grid_over(samples, sized(8, 2)), full_matrix(d), method=method)
 
 
@@ -98,8 +98,8 @@ def test_high_dimensions(d, method):
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("decimals", [0, 9])
 def test_leave_one_out(d, method, decimals):
-    samples = clusters(sized(600, 14), d).round(decimals)
-    samples[0] += 20
+    samples = clusters(sized(600, 14), d).round(decimals) * sized(1, 0.1)
+    samples[0, 0] += sized(20, 20 if method == "direct" else 6)
     weights = 10 ** np.random.default_rng(4).uniform(-14, 0, len(samples))
     weights[1::7], weights[2] = 0, 1e12
     check_parzen(samples, None, 0.8, method=method, log=True)

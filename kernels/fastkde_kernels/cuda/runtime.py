@@ -47,4 +47,5 @@ class Kernel(NamedTuple):
 
     def launch_for(self, items: int, *arguments: Any) -> None:
         """One thread for each item."""
-        self.launch(-(-items // self.threads), *arguments)
+        kernel = self._replace(threads=min(items, 8)) if SIMULATED else self  # Idle threads are slow to simulate.
+        kernel.launch(-(-items // kernel.threads), *arguments)
