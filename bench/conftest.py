@@ -26,4 +26,4 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.write(f"\n{name}\n\n{table}\n")
         if config.getoption("--update-docs"):
             marked = rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-            page.write_text(re.sub(marked, table + "\n", page.read_text(), flags=re.DOTALL))
+            page.write_text(re.sub(marked, table + "\n", page.read_text(), count=1, flags=re.DOTALL))

@@ -3,9 +3,10 @@
 import pytest
 
 from cases import CASES
+from densities import DENSITIES
 from sweeps import SWEEPS
 
 
-@pytest.mark.parametrize("case", CASES + SWEEPS, ids=lambda case: f"{case.table}: {case.name}")
+@pytest.mark.parametrize("case", CASES + SWEEPS + DENSITIES, ids=lambda case: f"{case.table}: {case.name}")
 def test_speed(case, contest):
     contest(case)

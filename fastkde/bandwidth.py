@@ -52,10 +52,16 @@ def _matrix_whitener(matrix: Floats, window: Window) -> Whitener:
     return Whitener(inverse, log_determinant)
 
 
+def root_of(matrix: Floats) -> tuple[Floats, Floats]:
+    """From a whitener: a root R of H = RRᵀ, and √Hⱼⱼ."""
+    scales = np.abs(matrix).max(axis=0)  # Inverting at unit scale keeps every digit.
+    root = np.linalg.inv(matrix / scales) / scales[:, None]
+    return root, np.hypot.reduce(root, axis=1, initial=0.0)
+
+
 def axis_scales(bandwidth: Any, d: int, window: Window) -> tuple[Floats, Floats]:
     """Along each axis: the window's standard deviation, and the distance beyond which it has next to no mass."""
-    root = np.linalg.inv(whitener(bandwidth, d, window).matrix)
-    widths = np.hypot.reduce(root, axis=1, initial=0.0)
+    root, widths = root_of(whitener(bandwidth, d, window).matrix)
     deviations = widths * window.deviation(d)
     if window.code == HYPERCUBE:
         return deviations, np.abs(root).sum(axis=1) / 2

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, Floats, as_real, to_host
+from .domain import Domain
 from .grid import Grid
 from .inputs import Rows, check_result_fits, spaced_indices
 
@@ -25,14 +26,32 @@ def grid_shape(shape: Any, d: int) -> list[int]:
     return [int(size) for size in np.broadcast_to(sizes, d)]
 
 
-def covering_grid(samples: Rows, weights: Array | None, deviations: Floats, margins: Floats, shape: Any) -> Grid:
+def covering_grid(
+    samples: Rows, weights: Array | None, deviations: Floats, margins: Floats, shape: Any, domain: Domain | None = None
+) -> Grid:
     """The window has the standard `deviations` along the axes, and is negligible beyond `margins`."""
     axes, sizes = [], grid_shape(shape, len(samples.low))
     check_result_fits(math.prod(sizes))
     for axis, nodes in enumerate(sizes):
         pieces = covered_pieces(samples, weights, axis, deviations[axis], margins[axis], nodes)
-        axes.append(nodes_over(pieces, nodes))
+        axes.append(nodes_over(pieces if domain is None else _folded(pieces, domain, axis), nodes))
     return Grid(*axes)
+
+
+def _folded(pieces: list[tuple[float, float]], domain: Domain, axis: int) -> list[tuple[float, float]]:
+    low, high = domain.low[axis], domain.high[axis]
+    under, over = low - pieces[0][0], pieces[-1][1] - high
+    if domain.periodic[axis] and max(under, over) > 0:
+        return [(low, high)]
+    # What crosses a wall comes back as far inside it.
+    pieces = [*pieces, *[(low, low + under)] * int(under > 0), *[(high - over, high)] * int(over > 0)]
+    merged: list[tuple[float, float]] = []
+    for first, last in np.clip(sorted(pieces), low, high).tolist():
+        if merged and first <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(last, merged[-1][1])
+        elif first < last:
+            merged.append((first, last))
+    return merged
 
 
 def neighbour_grid(samples: Rows, shape: Any) -> Grid:

@@ -1,6 +1,7 @@
 """Checks the arguments that the public functions share."""
 
 import math
+import numbers
 import os
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -78,6 +79,8 @@ def _column_range(values: Array) -> tuple[Floats, Floats]:
 
 def as_rows(value: Any, name: str, on_gpu: bool, d: int | None = None) -> Rows:
     """Samples, or with `d` the points that go with them."""
+    if isinstance(value, Rows):
+        return value
     values = as_real(value, name)
     if not on_gpu:
         values = to_host(values)
@@ -134,6 +137,14 @@ def rows_of(points: Rows | Grid, which: Any) -> Rows:
     if isinstance(points, Rows):
         return points.take(which)
     return Rows(points.nodes(to_host(which) if is_on_gpu(which) else which), *box_of(points))
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}; convert it with int().")
+    if int(value) < least:
+        raise ValueError(f"{name}={value} is out of range; pass at least {least}.")
+    return int(value)
 
 
 def check_choice(value: object, name: str, choices: Collection[str]) -> None:

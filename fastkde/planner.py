@@ -77,8 +77,8 @@ def filter_cost(
     return cost, largest if shape else max(largest, size)
 
 
-def pair_nanoseconds(d: int, window: Window) -> float:
-    return 0.025 * d + {GAUSSIAN: 0.17, EXPONENTIAL: 0.3}.get(window.code, 0.1)
+def pair_nanoseconds(d: int, window: Window, outputs: int = 1) -> float:
+    return 0.025 * d + 0.05 * (outputs - 1) + {GAUSSIAN: 0.17, EXPONENTIAL: 0.3}.get(window.code, 0.1)
 
 
 def sum_leaf_size(n: int, m: int, d: int) -> int:
@@ -118,6 +118,7 @@ class Job(NamedTuple):
     grid: GridFacts | None
     extents: Sequence[float]  # of the samples along each axis, in the window's units
     near: float = 0.125  # the share of pairs that lie within the window's reach; a guess, unless `wants_pilot`
+    ahead: bool = False  # Work on the samples alone is kept for later calls, so it does not count.
 
 
 def direct_cost(n: int, m: int, d: int, window: Window) -> float:
@@ -135,6 +136,8 @@ def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
     direct = n * m * GPU.pair if on_gpu else direct_cost(n, m, d, window)
     if direct < _TINY or (job.rtol == 0 and not window.compact):
         return "direct"
+    if job.ahead:
+        return _engine_ahead(job, tried)
     costs = {"direct": direct} if on_gpu else {"direct": direct, **_cpu_costs(job, direct)}
     if window.code == GAUSSIAN and d <= 3:
         # The lattice plans for itself: it takes one box if that is small, and otherwise looks for the dense parts.
@@ -149,6 +152,14 @@ def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
         if "lattice" in tried and not on_gpu and job.grid is None and m * 7**d < n / 2 > 2**14:
             costs["nearby"] = 0.0
     return min((name for name in costs if name not in tried), key=costs.__getitem__)
+
+
+def _engine_ahead(job: Job, tried: Collection[str]) -> str:
+    if job.rtol and job.window.code == GAUSSIAN and job.d <= 3 and "lattice" not in tried:
+        return "lattice"
+    if job.rtol and job.window.code != GAUSSIAN and job.d == 1 and job.m > 300 and "sweep" not in tried:
+        return "sweep"
+    return "tree"
 
 
 def _cpu_costs(job: Job, direct: float) -> dict[str, float]:

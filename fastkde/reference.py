@@ -1,6 +1,7 @@
 """The four functions in plain NumPy, straight from their definitions: slow, and short enough to check by eye.
 
-Nothing here shares a formula or a constant with the fast code, and the input is not checked.
+Nothing here shares a formula or a constant with the fast code, and the input is not checked. Only a bandwidth
+given by name comes from the library.
 """
 
 import math
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .grid import Grid
+from .selectors import select_bandwidth
 
 Floats = NDArray[np.float64]
 Kernel = str | Callable[[Any], Any]
@@ -108,20 +110,6 @@ def _log_integral(kernel: Kernel, d: int) -> float:
     return _log_ball(2, d) + math.log(sum(parts))
 
 
-def _normal_reference(x: Floats, w: Floats, kernel: Kernel) -> Floats:
-    x, w, d = x[w > 0], w[w > 0] / w.sum(), x.shape[1]
-    spreads = []
-    for column in x.T:
-        order = np.argsort(column)
-        places = np.cumsum(w[order]) - w[order] / 2
-        lower, upper = np.interp([0.25, 0.75], (places - places[0]) / np.ptp(places), column[order])
-        spreads.append(min(math.sqrt(np.cov(column, aweights=w)), (upper - lower) / 1.349 or math.inf))
-    # For a radial window, the variance along one axis is the ratio of its integrals in d + 2 and d dimensions, over 2π.
-    ratio = math.exp(_log_integral(kernel, d + 2) - _log_integral(kernel, d))
-    variance = 1 / 12 if kernel == "hypercube" else ratio / (2 * math.pi)
-    return np.asarray(np.array(spreads) * (4 * (w @ w) / (d + 2)) ** (1 / (d + 4)) / math.sqrt(variance))
-
-
 def kernel_sum(
     samples: ArrayLike,
     points: Any,
@@ -152,7 +140,9 @@ def parzen(
     x = _rows(samples)
     n, d = x.shape
     w = np.ones(n) if weights is None else np.asarray(weights, dtype=np.float64)
-    root = _root(_normal_reference(x, w, kernel) if isinstance(bandwidth, str) else bandwidth, d, kernel)
+    if isinstance(bandwidth, str):
+        bandwidth = select_bandwidth(x, bandwidth, kernel=kernel, weights=weights)
+    root = _root(bandwidth, d, kernel)
     logs = []
     with np.errstate(divide="ignore"):
         for gaps, used in _differences(x, points):

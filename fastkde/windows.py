@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from fastkde_kernels import formulas
 
@@ -14,6 +15,7 @@ from .arrays import Floats
 from .inputs import check_choice
 
 Shape = Callable[[Any], Any]
+_LOG_RADII = np.linspace(-40, 25, 65 * 256 + 1)  # at which a user's window is examined
 
 
 def log_ball_volume(d: int) -> float:
@@ -34,6 +36,36 @@ class Window:
         """K at radii within the support of a compact window."""
         return np.array([formulas.compact_shape(self.code, radius**2) for radius in radii])
 
+    def reach(self, d: int, depth: Any) -> Any:
+        """The radius beyond which the window is under e^−depth of its peak."""
+        if self.compact:
+            return np.full_like(depth, (math.sqrt(d) / 2 if self.code == formulas.HYPERCUBE else 1) * (1 + 1e-6), float)
+        return np.sqrt(2 * depth) if self.code == formulas.GAUSSIAN else depth
+
+    def mass_below(self, u: Floats) -> Floats:
+        """The distribution function of the window in one dimension."""
+        if self.code == formulas.GAUSSIAN:
+            from scipy.special import ndtr
+
+            return np.asarray(ndtr(u))
+        tail = self._mass_beyond(np.abs(u))
+        return np.where(u < 0, tail, 1 - tail)
+
+    def _mass_beyond(self, radii: Floats) -> Floats:
+        if self.code == formulas.EXPONENTIAL:
+            return np.exp(-radii) / 2
+        radii = radii * self.unit
+        return np.where(radii < 1, self.polynomial(tail=True)(np.minimum(radii, 1)), 0.0)
+
+    def polynomial(self, tail: bool = False) -> Polynomial:
+        """In r·unit, for a compact window: K, or with `tail` the mass beyond r in one dimension."""
+        shape = _polynomial(self)
+        return shape.integ(lbnd=1) / (2 * shape.integ(lbnd=1)(0)) if tail else shape
+
+    def radial_distribution(self, d: int) -> tuple[Floats, Floats]:
+        """Many radii, and the mass within each, for a compact radial window or a user's."""
+        return _radial_distribution(self, d)
+
     def log_moment(self, power: int) -> float:
         """log ∫ K(r) r^power dr, for a radial window."""
         return _log_moment(self, power)
@@ -49,6 +81,24 @@ class Window:
         if self.code == formulas.HYPERCUBE:
             return math.sqrt(1 / 12)
         return math.sqrt(math.exp(self.log_moment(d + 1) - self.log_moment(d - 1)) / d)
+
+
+@functools.cache
+def _polynomial(window: Window) -> Polynomial:
+    assert window.degree is not None
+    fitted: Any = Chebyshev.interpolate(window.shape, window.degree, (0, 1)).convert(kind=Polynomial).coef
+    return Polynomial(fitted.round() if np.abs(fitted - fitted.round()).max() < 1e-6 else fitted)
+
+
+@functools.lru_cache(maxsize=8)
+def _radial_distribution(window: Window, d: int) -> tuple[Floats, Floats]:
+    if window.compact:
+        radii = np.linspace(0, 1, 2**15 + 1) ** (1 / math.sqrt(d))
+        shape = window.polynomial()
+    else:
+        radii, shape = np.r_[0, np.geomspace(1e-7, 1, 2**20) * window.reach(d, 40 + 2 * d)], window.shape
+    masses = np.r_[0, np.cumsum(shape((radii[1:] + radii[:-1]) / 2) * np.diff((radii / radii[-1]) ** d))]
+    return radii, masses / masses[-1]
 
 
 @functools.cache
@@ -75,9 +125,17 @@ class UserWindow(Window):
             raise ValueError("kernel gave a negative value, NaN or infinity; it must be finite and ≥ 0 for all r ≥ 0.")
         return values
 
+    def reach(self, d: int, depth: Any) -> Any:
+        radii = np.exp(_LOG_RADII)
+        beyond = np.maximum.accumulate(self.shape(radii)[::-1])[::-1]
+        return radii[np.searchsorted(-beyond[:-1], -beyond[0] * np.exp(-depth))]
+
+    def _mass_beyond(self, radii: Floats) -> Floats:
+        return np.asarray(1 - np.interp(radii, *self.radial_distribution(1))) / 2
+
     def log_moment(self, power: int) -> float:
         """Adaptive Simpson's rule in log r. It samples each panel's ends, so unlike QUADPACK it misses no jump."""
-        edges = np.linspace(-40, 25, 65 * 256 + 1)
+        edges = _LOG_RADII
         with np.errstate(divide="ignore"):
             scan = np.log(self.shape(np.exp(edges))) + (power + 1) * edges
         peak = scan.max()

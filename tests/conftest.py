@@ -39,3 +39,11 @@ def dataset(data_folder):
         return (table[pairs.get(columns, columns)] if columns else table).to_numpy(float)
 
     return load
+
+
+@pytest.fixture
+def axes():
+    """Makes axes that no window shows."""
+    from matplotlib.figure import Figure
+
+    return lambda **options: Figure().add_subplot(**options)

@@ -1,22 +1,28 @@
 """The lattice engine, for the Gaussian in one to three dimensions, on either device."""
 
-from collections.abc import Callable
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
 from .. import threads
 from ..arrays import Array, beside
-from ..bandwidth import is_diagonal
+from ..bandwidth import is_diagonal, root_of
 from ..grid import Grid
 from ..inputs import Rows
 from ..planner import Costs
-from ..sums.problem import ROUNDING_SHARE, Problem
+from ..sums.problem import ROUNDING_SHARE, Moment, Problem
 from .layout import Band, Box, band_to_grid, band_to_lattice
 from .patches import Patch, Planner
 from .regions import AllPoints, GridRegion, Survey
 
+_MOST_KEPT = 2**25  # nodes that a fitted estimator holds on to
+_AHEAD_MARGIN = 3.0  # in bandwidths around the samples
 _LONGEST_AXIS = 2**14  # Beyond this the band of an axis outgrows the lattice, and the nodes go as points.
 
 
@@ -42,11 +48,24 @@ def solve(problem: Problem, stages: Stages, exact: Callable[[Problem], Array], f
     if (
         isinstance(points, Grid)
         and is_diagonal(problem.matrix)
+        and not problem.moments
         and (problem.d == 1 or max(points.shape) <= _LONGEST_AXIS)
     ):
         return _Run(problem, stages, exact, forced).on_grid(points)
     size = stages.COSTS.most_nodes if isinstance(points, Grid) else max(problem.n, stages.COSTS.most_nodes)
-    return problem.in_blocks(size // problem.d, lambda part: _Run(part, stages, exact, forced).at_points())
+    size = size // problem.d if not problem.moments else max(2**16, size // problem.outputs)
+    return problem.in_blocks(size, lambda part: _Run(part, stages, exact, forced).at_points())
+
+
+def _at_samples(problem: Problem) -> Problem:
+    """A lattice for calls to come is laid out for queries that lie as the samples do."""
+    values, low, high = problem.samples
+    margin = _AHEAD_MARGIN * problem.window.unit * root_of(problem.matrix)[1]
+    return replace(problem, points=Rows(values, low - margin, high + margin))
+
+
+def _identity(*boxes: Box) -> tuple[bytes, ...]:
+    return tuple(array.tobytes() for box in boxes for array in (box.place, box.polynomials))
 
 
 class _Run:
@@ -54,9 +73,12 @@ class _Run:
         self.problem, self.stages, self.exact = problem, stages, exact
         # The taps' error is at most tolerance · (sum + floor · total weight). With no floor in the promise, a sum must
         # outweigh that term, so it is put far below one sample.
-        tolerance = problem.rtol * (1 - ROUNDING_SHARE if problem.floor_share else 0.4)
-        floor = problem.floor_share or 2.0**-9 / problem.n
-        self.planner = Planner(Survey(problem), stages.COSTS, tolerance, floor, forced)
+        self.floored = bool(problem.floor_share) and problem.left_out is None
+        tolerance = problem.rtol * (1 - ROUNDING_SHARE if self.floored else 0.4)
+        floor = problem.floor_share if self.floored else 2.0**-9 / problem.n
+        self.planner = Planner(
+            Survey(_at_samples(problem) if problem.ahead else problem), stages.COSTS, tolerance, floor, forced
+        )
 
     def on_grid(self, grid: Grid) -> Array:
         problem = self.problem
@@ -81,7 +103,8 @@ class _Run:
         else:
             box = Box.around(region.origin, self.planner.survey.matrix, *patch.sources, taps.step, taps.spread)
             bands = [band_to_grid(taps, box, axis, positions) for axis, positions in enumerate(region.positions)]
-            columns = [self._filtered(weights, box, bands) for weights in part.weight_columns()]
+            lattices = part.recall("grid", _identity(box), lambda: list(self._spread(box)))
+            columns = [functools.reduce(self.stages.filter_axis, bands, lattice) for lattice in lattices]
             sums = columns[0][:, None] if len(columns) == 1 else np.stack(columns, axis=1)
             np.maximum(sums, 0.0, out=sums)
         sums = beside(part.home, sums)
@@ -89,43 +112,78 @@ class _Run:
 
     def at_points(self) -> Array:
         problem = self.problem
-        assert isinstance(problem.points, Rows)
-        everything = AllPoints(self.planner.survey, problem.points)
-        patches = [patch for patch in self.planner.cover(everything) if patch.taps]
+
+        def plan() -> list[Patch]:
+            points = self.planner.survey.problem.points
+            assert isinstance(points, Rows)
+            return [patch for patch in self.planner.cover(AllPoints(self.planner.survey, points)) if patch.taps]
+
+        options = problem.rtol, problem.floor_share, problem.degree
+        patches = problem.recall(("plan", options), None, plan) if problem.ahead else plan()
         if not patches:
             return self.exact(problem)
         # A patch around all queries omits only those out of every sample's reach, whose sums are within the floor.
-        outside = 0.0 if patches[0].region is everything else -1.0
+        outside = 0.0 if isinstance(patches[0].region, AllPoints) and not problem.ahead else -1.0
         return self._certified(problem, self._gathered(problem, patches, outside))
 
     def _gathered(self, problem: Problem, patches: list[Patch], outside: float) -> Array:
         assert isinstance(problem.points, Rows)
-        matrix = self.planner.survey.matrix
-        sums = np.full_like(problem.home, outside, np.float64, "C", shape=(problem.columns, problem.m))
-        for region, taps, sources, targets in patches:
-            assert taps is not None and taps.gather is not None
-            source = Box.around(region.origin, matrix, *sources, taps.step, taps.spread)
-            target = Box.around(region.origin, matrix, *targets, taps.step, taps.gather)
-            bands = [band_to_lattice(taps, source, target, axis) for axis in range(problem.d)]
-            for out, weights in zip(sums, problem.weight_columns(), strict=True):
-                self.stages.gather(self._filtered(weights, source, bands), problem.points.values, target, out)
-        return np.ascontiguousarray(sums.T)
+        boxes = [self._boxes(patch) for patch in patches]
+        lattices: Any = (self._filtered(patch, *pair) for patch, pair in zip(patches, boxes, strict=True))
+        nodes = problem.outputs * sum(math.prod(target.shape) for _, target in boxes)
+        if problem.memory is not None and nodes <= _MOST_KEPT:
+            identity = _identity(*itertools.chain(*boxes)), problem.moments
+            name = "points", problem.ahead, bool(problem.floor_share), bool(problem.moments)
+            lattices = problem.recall(name, identity, partial(list, map(list, lattices)))
+        sums = np.full_like(problem.home, outside, np.float64, "C", shape=(problem.outputs, problem.m))
+        for (_, target), outputs in zip(boxes, lattices, strict=True):
+            for output, lattice in outputs:
+                box = target if output < problem.columns else target._replace(lowest=-math.inf)
+                self.stages.gather(lattice, problem.points.values, box, sums[output])
+        return sums.T if problem.moments else np.ascontiguousarray(sums.T)
 
-    def _filtered(self, weights: Array | None, box: Box, bands: list[Band]) -> Array:
-        lattice = None
-        for batch in threads.chunks(self.problem.n, self.problem.batch):
-            part = self.stages.spread(
-                self.problem.samples.values[batch], None if weights is None else weights[batch], box
-            )
-            lattice = part if lattice is None else np.add(lattice, part, out=lattice)
-        for band in bands:
-            lattice = self.stages.filter_axis(lattice, band)
-        return lattice
+    def _boxes(self, patch: Patch) -> tuple[Box, Box]:
+        region, taps, sources, targets = patch
+        assert taps is not None and taps.gather is not None
+        around = partial(Box.around, region.origin, self.planner.survey.matrix)
+        return around(*sources, taps.step, taps.spread), around(*targets, taps.step, taps.gather)
+
+    def _spread(self, box: Box) -> Iterator[Array]:
+        """A lattice for each column of weights."""
+        for weights in self.problem.weight_columns():
+            lattice = None
+            for batch in threads.chunks(self.problem.n, self.problem.batch):
+                part = self.stages.spread(
+                    self.problem.samples.values[batch], None if weights is None else weights[batch], box
+                )
+                lattice = part if lattice is None else np.add(lattice, part, out=lattice)
+            yield lattice
+
+    def _filtered(self, patch: Patch, source: Box, target: Box) -> Iterator[tuple[int, Array]]:
+        """Each output's number and lattice. Outputs with the same powers on the first axes share those filters."""
+        problem, taps = self.problem, patch.taps
+        assert taps is not None
+        wanted = [Moment(column, ()) for column in range(problem.columns)] + list(problem.moments)
+
+        def onwards(lattice: Array, axis: int, outputs: list[int]) -> Iterator[tuple[int, Array]]:
+            if axis == problem.d:
+                yield from ((output, lattice) for output in outputs)
+                return
+            powers = {output: wanted[output].axes.count(axis) for output in outputs}
+            for power in sorted(set(powers.values())):
+                yield from onwards(
+                    self.stages.filter_axis(lattice, band_to_lattice(taps, source, target, axis, power)),
+                    axis + 1,
+                    [output for output in outputs if powers[output] == power],
+                )
+
+        for column, lattice in enumerate(self._spread(source)):
+            yield from onwards(lattice, 0, [i for i, moment in enumerate(wanted) if moment.column == column])
 
     def _certified(self, problem: Problem, sums: Array) -> Array:
         """Finish the sums whose error bound meets the promise, and redo the others. A negative sum is a missing one."""
         least = beside(sums, np.zeros(problem.columns))
-        if not problem.floor_share:
+        if not self.floored:
             # The promise holds if error·sum + tolerance·floor·total ≤ allowed·(sum − own weight).
             tolerance, allowed = self.planner.tolerance, 0.98 * problem.rtol
             error = tolerance + ROUNDING_SHARE * problem.rtol
@@ -133,5 +191,5 @@ class _Run:
             if problem.left_out is not None:
                 own = 1.0 if problem.weights is None else beside(sums, problem.own_weights())
                 least = least + own * (error / (allowed - error))
-                sums -= own
+                sums[:, : problem.columns] -= own
         return problem.finish_or_redo(sums, least, self.exact)

@@ -20,6 +20,7 @@ class Box(NamedTuple):
     place: Floats  # (d + 3, d): the columns of the map to cells, the origin, the cell there, and the cell counts
     polynomials: Floats
     shape: tuple[int, ...]  # in nodes
+    lowest: float = 0.0  # the least value that is gathered
 
     @classmethod
     def around(
@@ -65,11 +66,11 @@ def band_to_grid(taps: Taps, box: Box, axis: int, positions: Floats) -> Band:
     )
 
 
-def band_to_lattice(taps: Taps, source: Box, target: Box, axis: int) -> Band:
+def band_to_lattice(taps: Taps, source: Box, target: Box, axis: int, power: int = 0) -> Band:
     radius = math.floor(taps.cutoff / taps.step)
     starts = (
         np.arange(0, target.shape[axis], PACKET) + round(target.first_node(axis) - source.first_node(axis)) - radius
     )
     run = PACKET + 2 * radius
-    values = taps.filter((np.arange(PACKET) + radius - np.arange(run)[:, None]) * taps.step)
+    values = taps.filter((np.arange(PACKET) + radius - np.arange(run)[:, None]) * taps.step, power)
     return Band(values[None], starts, np.full_like(starts, run), source.shape[axis], target.shape[axis])

@@ -80,7 +80,7 @@ class Planner:
         )
         best = _Option(math.inf, Patch(region, None), fits=False)
         for count in COUNTS:
-            taps = design(count, self.tolerance / problem.d, self.floor, not on_grid)
+            taps = design(count, self.tolerance / problem.d, self.floor, not on_grid, problem.degree)
             if taps is None:
                 continue
             sources = np.maximum(low, region.low - taps.reach), np.minimum(high, region.high + taps.reach)

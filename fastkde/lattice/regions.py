@@ -5,7 +5,7 @@ The estimates come from fixed subsamples. They decide only how fast the answer c
 
 import abc
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -148,16 +148,14 @@ class AllPoints(Region):
     @functools.cached_property
     def _bulk(self) -> "SomePoints":
         survey, points = self.survey, _subsample(self.points, 0.5)
-        near = replace(
-            survey.problem,
-            samples=survey.problem.samples._replace(values=survey.subsample),
-            points=self.points._replace(values=points),
-            window=WINDOWS["tophat"],
-            matrix=survey.matrix / NEIGHBOURHOOD,
+        near = Problem(
+            survey.problem.samples._replace(values=survey.subsample),
+            None,
+            self.points._replace(values=points),
+            WINDOWS["tophat"],
+            survey.matrix / NEIGHBOURHOOD,
+            survey.problem.rtol,
             log_scale=np.zeros(1),
-            weights=None,
-            left_out=None,
-            log=False,
         )
         each = self.queries / len(points)
         origin = np.sort(points, axis=0)[len(points) // 2]

@@ -123,12 +123,14 @@ def gather(lattice: Floats, values: NDArray[Any], box: Box, out: Floats) -> None
     axes, taps = (0,) * len(box.shape), (0,) * box.taps
 
     def in_place(share: slice) -> None:
-        kernels.gather(lattice, for_kernel(values[share]), box.place, box.polynomials, axes, taps, out[share])
+        kernels.gather(
+            lattice, for_kernel(values[share]), box.place, box.polynomials, axes, taps, box.lowest, out[share]
+        )
 
     def by_blocks(task: tuple[Floats, NDArray[np.int64], Floats]) -> None:
         rows, order, part = task
         sums = np.empty(len(rows))
-        kernels.gather(lattice, for_kernel(rows), box.place, box.polynomials, axes, taps, sums)
+        kernels.gather(lattice, for_kernel(rows), box.place, box.polynomials, axes, taps, box.lowest, sums)
         part[order] = sums
 
     if len(lattice) <= _CACHED_NODES * (16 if len(axes) < 3 else 0.5):

@@ -6,6 +6,7 @@ In units of the bandwidth, with K(u) = exp(−u²/2), nodes yⱼ and a slightly 
 
 The taps aⱼ are fitted by least squares as polynomials in x. For scattered queries G is split the same way once more.
 The step is the longest at which the error along one axis is at most tolerance · (K + floor), at every distance.
+A moment (x − q)ᵏ K is a sum of derivatives of K, so it needs only the same derivatives of the filter.
 """
 
 import functools
@@ -13,6 +14,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import hermite_e
 
 from ..arrays import Array, Floats
 
@@ -29,8 +31,14 @@ class Taps(NamedTuple):
     cutoff: float  # where the filter is cut to zero
     reach: float  # Samples further than this from a query are within the floor.
 
-    def filter(self, distances: Array) -> Floats:
-        return np.where(np.abs(distances) <= self.cutoff, np.exp(distances**2 * (-0.5 / self.variance)), 0.0)
+    def filter(self, distances: Array, power: int = 0) -> Floats:
+        """From a source to a target `distances` above it, for the moment of that `power`."""
+        values = np.where(np.abs(distances) <= self.cutoff, np.exp(distances**2 * (-0.5 / self.variance)), 0.0)
+        if power:
+            scale = self.variance**-0.5
+            derivatives = hermite_e.poly2herme(np.eye(power + 1)[power]) * scale ** np.arange(power + 1)
+            values *= hermite_e.hermeval(-scale * distances, derivatives)
+        return values
 
 
 def _nodes(count: int, step: float) -> Floats:
@@ -58,35 +66,36 @@ def _with_step(count: int, step: float, tolerance: float, floor: float, scattere
     return Taps(step, spread, gather, variance, reach * math.sqrt(variance), reach)
 
 
-def worst_error(taps: Taps, floor: float, fractions: Floats = _FRACTIONS) -> float:
-    """The largest |error| / (K + floor) along one axis, with an allowance for rounding."""
+def worst_error(taps: Taps, floor: float, power: int = 0, fractions: Floats = _FRACTIONS) -> float:
+    """The largest |error| / ((K + floor)(2 + distance)^power) along one axis, with an allowance for rounding."""
     count, step = len(taps.spread), taps.step
     powers = np.vander(fractions, count, increasing=True)
     nodes, weights = _nodes(count, step), powers @ taps.spread
     cells = np.arange(math.ceil(taps.reach / step) + count + 1) * step  # The error is even in the distance.
     offsets = step * fractions
     if taps.gather is None:
-        filtered = taps.filter((cells[:, None] + offsets)[..., None] - nodes)
+        filtered = taps.filter((cells[:, None] + offsets)[..., None] - nodes, power)
     else:
-        filtered = powers @ taps.gather @ taps.filter(cells[:, None, None] + nodes[:, None] - nodes)
-    exact = np.exp(-0.5 * ((cells[:, None] + offsets)[..., None] - offsets) ** 2)
-    error = np.abs(filtered @ weights.T - exact) + 2.0**-51 * np.abs(filtered) @ np.abs(weights.T)
-    return float((error / (exact + floor)).max())
+        filtered = powers @ taps.gather @ taps.filter(cells[:, None, None] + nodes[:, None] - nodes, power)
+    distances = offsets - (cells[:, None] + offsets)[..., None]
+    exact = np.exp(-0.5 * distances**2)
+    error = np.abs(filtered @ weights.T - exact * distances**power) + 2.0**-51 * np.abs(filtered) @ np.abs(weights.T)
+    return float((error / (exact + floor) / (2 + np.abs(distances)) ** power).max())
 
 
 @functools.cache
-def _design(count: int, tolerance: float, floor: float, scattered: bool) -> Taps | None:
+def _design(count: int, tolerance: float, floor: float, scattered: bool, degree: int) -> Taps | None:
     best, short, long = None, 0.01, math.sqrt(0.85 * 12.2 / count / (1 + scattered))
     for _ in range(8):
         taps = _with_step(count, (short + long) / 2, tolerance, floor, scattered)
-        if worst_error(taps, floor) <= _MARGIN * tolerance:
+        if all(worst_error(taps, floor, power) <= _MARGIN * tolerance for power in range(degree + 1)):
             best, short = taps, taps.step
         else:
             long = taps.step
     return best
 
 
-def design(count: int, tolerance: float, floor: float, scattered: bool) -> Taps | None:
+def design(count: int, tolerance: float, floor: float, scattered: bool, degree: int = 0) -> Taps | None:
     """None if so few taps cannot do it. The request is rounded down, so that similar calls share a design."""
     tolerance = 2.0 ** (math.floor(4 * math.log2(tolerance)) / 4)
-    return _design(count, tolerance, 4.0 ** math.floor(math.log(floor, 4)), scattered)
+    return _design(count, tolerance, 4.0 ** math.floor(math.log(floor, 4)), scattered, degree)

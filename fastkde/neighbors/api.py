@@ -1,9 +1,8 @@
 """`knn_density` and `kth_distance`."""
 
 import math
-import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +12,34 @@ from fastkde_kernels.formulas import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from ..arrays import Array, in_blocks
 from ..devices import run_on
 from ..grid import Grid
-from ..inputs import Rows, as_points, as_rows, box_of, check_choice, rows_of
+from ..inputs import Rows, as_count, as_points, as_rows, box_of, check_choice, rows_of
 from ..tables import Frame
 from ..windows import log_ball_volume
 from .dispatch import engine_for
 from .search import Search
 
 _METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
+
+
+class Request(NamedTuple):
+    k: int | None
+    metric: str
+    method: str
+    device: str | None
+    memory: dict[Any, Search] | None = None  # the searches that earlier calls on the same samples have built
+
+    def check(self) -> None:
+        check_choice(self.metric, "metric", _METRICS)
+        check_choice(self.method, "method", ("auto", "tree", "faiss", "approximate"))
+        if self.k is not None:
+            as_count(self.k, "k")
+
+
+def checked_rank(k: int | None, n: int, left_out: bool) -> int:
+    rank = math.isqrt(n) if k is None else int(k)
+    if rank > n - left_out:
+        raise ValueError(f"k={k} is out of range; pass a k from 1 to {n - left_out}, the number of neighbours.")
+    return rank
 
 
 def kth_distance(
@@ -56,7 +76,7 @@ def kth_distance(
     def distances(search: Search, rows: Rows) -> Array:
         return search.kth(rows) / search.frame.matrix[0, 0]
 
-    return _evaluate(samples, points, k, metric, method, device, distances, resolves_ties=False)
+    return _evaluate(samples, points, Request(k, metric, method, device), distances, resolves_ties=False)
 
 
 def knn_density(
@@ -78,9 +98,13 @@ def knn_density(
     The parameters and the result's shape are those of `kth_distance`. The default k is ⌊√n⌋, and `log` returns
     log p(x).
     """
+    return density(samples, points, Request(k, metric, method, device), log)
+
+
+def density(samples: Any, points: Any, request: Request, log: bool) -> Any:
     left_out = points is None
 
-    def density(search: Search, rows: Rows) -> Array:
+    def from_balls(search: Search, rows: Rows) -> Array:
         counts, radii = _balls(search, rows)
         d = len(rows.low)
         logs = np.log(radii / search.frame.matrix[0, 0])
@@ -89,7 +113,7 @@ def knn_density(
         with np.errstate(over="ignore"):
             return logs if log else np.exp(logs, out=logs)
 
-    return _evaluate(samples, points, k, metric, method, device, density, resolves_ties=True)
+    return _evaluate(samples, points, request, from_balls, resolves_ties=True)
 
 
 def _balls(search: Search, rows: Rows) -> tuple[Array, Array]:
@@ -118,41 +142,40 @@ def _log_unit_volume(metric: int, d: int) -> float:
 def _evaluate(
     samples: Any,
     points: Any,
-    k: int | None,
-    metric: str,
-    method: str,
-    device: str | None,
+    request: Request,
     result: Callable[[Search, Rows], Array],
     resolves_ties: bool,
 ) -> Any:
-    check_choice(metric, "metric", _METRICS)
-    check_choice(method, "method", ("auto", "tree", "faiss", "approximate"))
-    if k is not None and (isinstance(k, bool) or not isinstance(k, numbers.Integral)):
-        raise TypeError(f"k must be a whole number, not {k!r}; convert it with int().")
+    request.check()
+    metric = _METRICS[request.metric]
 
     def compute(on_gpu: bool) -> Array:
         rows = as_rows(samples, "samples", on_gpu)
         queries = as_points(points, rows, on_gpu)
         # A sample is its own nearest neighbour, so leaving it out means going one further.
         left_out = points is None
-        rank = math.isqrt(rows.size) if k is None else int(k)
-        if not 1 <= rank <= rows.size - left_out:
-            raise ValueError(
-                f"k={k} is out of range; pass a k from 1 to {rows.size - left_out}, the number of neighbours."
-            )
-        frame = _frame(rows, queries)
-        engine = engine_for(method, on_gpu, rows, queries, frame, rank, _METRICS[metric])
-        search = engine(rows, frame, rank + left_out, _METRICS[metric], queries.size, resolves_ties)
+        rank, frame = checked_rank(request.k, rows.size, left_out), _frame(rows, queries)
+        engine = engine_for(request.method, on_gpu, rows, queries, frame, rank, metric)
+        memory = {} if request.memory is None else request.memory
+        search = memory.get(engine)
+        if search is None or search.frame.matrix[0, 0] != frame.matrix[0, 0]:
+            expected = queries.size if request.memory is None else rows.size // 8
+            search = memory[engine] = engine(rows, frame, rank + left_out, metric, expected, resolves_ties)
         size = min(search.block, 2**23 // len(rows.low))
         return in_blocks(queries.size, size, lambda block: result(search, rows_of(queries, block))).reshape(
             queries.shape
         )
 
-    return run_on(device, (samples, points), compute)
+    return run_on(request.device, (samples, points), compute)
 
 
 def _frame(samples: Rows, points: Rows | Grid) -> Frame:
     """Scale by a power of two, which changes no digit, so that squares neither overflow nor underflow."""
-    largest = np.abs([samples.low, samples.high, *box_of(points)]).max()
+    # The headroom gives most calls on the same samples the same frame.
+    exponent = max(_exponent(samples) + 4, _exponent(points))
     d = len(samples.low)
-    return Frame(np.zeros(d), np.eye(d) * math.ldexp(1.0, min(1000, 490 - math.frexp(largest)[1])))
+    return Frame(np.zeros(d), np.eye(d) * math.ldexp(1.0, min(1000, 490 - exponent)))
+
+
+def _exponent(points: Rows | Grid) -> int:
+    return math.frexp(np.abs(box_of(points)).max() or 5e-324)[1]

@@ -19,20 +19,42 @@ def _hashes(values: Array) -> Array:
     return hashes
 
 
-def repeated_rows(values: Array) -> Array | None:
-    """A mask of those rows, or None. Sorting by a hash brings equal rows together far sooner than sorting rows."""
+def _equal_neighbours(values: Array) -> tuple[Array, Array] | None:
+    """An order of the rows, and the places in it where a row equals the next. None if all rows differ.
+
+    Sorting by a hash brings equal rows together far sooner than sorting rows.
+    """
     on_host = isinstance(values, np.ndarray)
     chunks = threads.chunks(len(values), _CHUNK if on_host else len(values))
     hashes = np.concatenate(threads.run(lambda chunk: _hashes(values[chunk]), chunks))
     ordered = np.sort(hashes)
-    pairs = np.flatnonzero(ordered[1:] == ordered[:-1])
-    if not len(pairs):
+    places = np.flatnonzero(ordered[1:] == ordered[:-1])
+    if not len(places):
         return None
     order = np.argsort(hashes)
-    first, second = order[pairs], order[pairs + 1]
-    equal = np.ones_like(pairs, bool)
+    first, second = order[places], order[places + 1]
+    equal = np.ones_like(places, bool)
     for column in values.T:
         equal &= column[first].astype(np.float64) == column[second].astype(np.float64)
-    mask = np.zeros_like(hashes, bool)
-    mask[first[equal]] = mask[second[equal]] = True
+    return order, places[equal]
+
+
+def repeated_rows(values: Array) -> Array | None:
+    """A mask of the rows that have a twin, or None."""
+    if (found := _equal_neighbours(values)) is None:
+        return None
+    order, places = found
+    mask = np.zeros_like(order, bool)
+    mask[order[places]] = mask[order[places + 1]] = True
     return mask
+
+
+def first_of_equal_rows(values: Array) -> Array:
+    """For each row, the index of one row that stands for all those equal to it."""
+    firsts = np.arange(len(values))
+    if (found := _equal_neighbours(values)) is not None:
+        order, places = found
+        starts = firsts.copy()
+        starts[places + 1] = 0
+        firsts[order] = order[np.maximum.accumulate(starts)]
+    return firsts

@@ -72,13 +72,17 @@ class SortedSearch(TreeSearch):
         x.sort()
         return x
 
-    @property
+    @functools.cached_property
+    def outline(self) -> Floats:
+        x = self.ascending
+        return np.concatenate([x[STRIDE - 1 : len(x) - self.k : STRIDE], x[STRIDE - 1 + self.k :: STRIDE]])
+
+    @functools.cached_property
     def has_repeats(self) -> bool:
         return bool((self.ascending[1:] == self.ascending[:-1]).any())
 
     def kth(self, points: Rows) -> Floats:
         x, queries, radii = self.ascending, self.scaled(points.values[:, 0]), np.empty(points.size)
-        outline = np.concatenate([x[STRIDE - 1 : len(x) - self.k : STRIDE], x[STRIDE - 1 + self.k :: STRIDE]])
-        shares = threads.shares(len(radii), 2**12)
+        outline, shares = self.outline, threads.shares(len(radii), 2**12)
         threads.run(lambda share: kth_sorted(x, outline, queries[share], self.k, radii[share]), shares)
         return radii

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import selectors
 from ..arrays import Array, beside
 from ..bandwidth import whitener
 from ..devices import run_on
 from ..grid import Grid
 from ..inputs import as_points, as_rows, check_choice, check_result_fits
+from ..selectors import resolve
 from ..windows import Shape, UserWindow, Window, as_window
 from . import weights as weighting
 from .dispatch import solve
@@ -38,8 +38,9 @@ def parzen(
     samples : array-like of shape (n, d), or (n,) in one dimension
     points : array-like of shape (m, d) or (m,), Grid, or None
         Where to evaluate. None gives the leave-one-out density at each sample.
-    bandwidth : number, array-like of shape (d,) or (d, d), or "auto"
-        In the data's units: h means H = h²I, a vector means H = diag(h²), and a matrix is H itself.
+    bandwidth : number, array-like of shape (d,) or (d, d), or str
+        In the data's units: h means H = h²I, a vector means H = diag(h²), and a matrix is H itself. A string names
+        a rule of `select_bandwidth`.
     kernel : str or callable
         "gaussian", "exponential", "hypercube", "tophat", "epanechnikov", "biweight", "triweight", "triangular",
         "tricube", "cosine", or a non-negative vectorised function of the radius.
@@ -58,19 +59,15 @@ def parzen(
     -------
     float64 array of shape (m,), `points.shape` for a Grid, or (n,) for None
     """
-    window = _checked_options(kernel, rtol, method)
+    window = checked_options(kernel, rtol, method)
 
     def compute(on_gpu: bool) -> Array:
         rows = as_rows(samples, "samples", on_gpu)
         queries = as_points(points, rows, on_gpu)
         weighted = weighting.for_density(rows, weights, on_gpu)
-        column = None if weighted.weights is None else weighted.weights[:, 0]
         d = len(rows.low)
-        width = (
-            selectors.select(bandwidth, weighted.samples, column, window) if isinstance(bandwidth, str) else bandwidth
-        )
-        matrix, log_determinant = whitener(width, d, window)
-        total = weighted.samples.size if column is None else float(column.sum())
+        matrix, log_determinant = whitener(resolve(bandwidth, weighted, window), d, window)
+        total = weighted.samples.size if weighted.weights is None else float(weighted.weights.sum())
         left_out = weighted.left_out(rows.size) if points is None else None
         share = None if left_out is None else weighting.others_share(weighted, left_out)
         problem = Problem(
@@ -115,7 +112,7 @@ def kernel_sum(
     -------
     float64 array, shaped as for `parzen`, with a last axis of length c if `weights` has one
     """
-    window = _checked_options(kernel, rtol, method)
+    window = checked_options(kernel, rtol, method)
     peak = window.shape(np.zeros(1))[0] if isinstance(window, UserWindow) else 1.0
     if peak == 0:
         raise ValueError("kernel is 0 at r = 0, so kernel_sum cannot scale it to K(0) = 1; use parzen.")
@@ -125,7 +122,7 @@ def kernel_sum(
         queries = as_points(points, rows, on_gpu)
         weighted, signed = weighting.for_sum(rows, weights, on_gpu)
         check_result_fits(queries.size * len(weighted.log_scale))
-        width = selectors.select(bandwidth, rows, None, window) if isinstance(bandwidth, str) else bandwidth
+        width = resolve(bandwidth, weighting.for_density(rows, None, on_gpu), window)
         problem = Problem(
             weighted.samples,
             weighted.weights,
@@ -146,7 +143,7 @@ def kernel_sum(
     return run_on(device, (samples, points, weights), compute)
 
 
-def _checked_options(kernel: str | Shape, rtol: float, method: str) -> Window:
+def checked_options(kernel: str | Shape, rtol: float, method: str) -> Window:
     check_choice(method, "method", ("auto", "direct", "tree", "lattice"))
     if not isinstance(rtol, numbers.Real) or not (rtol == 0 or TIGHTEST <= rtol <= 1e-2):
         raise ValueError(

@@ -21,7 +21,11 @@ def solve(problem: Problem, method: str, on_gpu: bool) -> Array:
     _check_method(problem, method, on_gpu)
     if isinstance(problem.window, UserWindow):
         return custom.direct(problem)
-    if isinstance(problem.points, Grid) and any((axis[1:] <= axis[:-1]).any() for axis in problem.points.axes):
+    if (
+        isinstance(problem.points, Grid)
+        and not problem.needs_pairs
+        and any((axis[1:] <= axis[:-1]).any() for axis in problem.points.axes)
+    ):
         return _on_unordered_grid(problem, problem.points, method, on_gpu)
     if method == "auto" or (method == "lattice" and problem.rtol == 0):
         return _planned(problem, on_gpu)
@@ -44,8 +48,15 @@ def _planned(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()
     sizes, weighted = (problem.n, problem.m, problem.d, problem.window), problem.weights is not None
     with np.errstate(over="ignore", invalid="ignore"):  # The engines refuse data that is this wide.
         extents = np.fmin(np.abs(problem.matrix) @ (problem.samples.high - problem.samples.low), 1e99).tolist()
-    job = planner.Job(*sizes, problem.rtol, weighted, _grid_facts(problem), extents)
-    if job.grid is None and not (on_gpu or tried) and max(extents) < 1e99 and planner.wants_pilot(*sizes):
+    job = planner.Job(*sizes, problem.rtol, weighted, _grid_facts(problem), extents, ahead=problem.ahead)
+    if problem.needs_pairs or problem.moments:
+        tried |= {"sweep", "lattice", "nearby"} if problem.needs_pairs else {"sweep"}
+    elif (
+        job.grid is None
+        and not (on_gpu or tried or problem.ahead)
+        and max(extents) < 1e99
+        and planner.wants_pilot(*sizes)
+    ):
         job = job._replace(near=_near_share(problem))
     return _run(problem, on_gpu, planner.sum_engine(job, on_gpu, tried), tried)
 
@@ -61,6 +72,8 @@ def _near_share(problem: Problem) -> float:
 def _grid_facts(problem: Problem) -> planner.GridFacts | None:
     grid = problem.points
     if not isinstance(grid, Grid) or problem.d > 3 or not is_diagonal(problem.matrix):
+        return None
+    if problem.needs_pairs or problem.moments:
         return None
     if not (problem.window.compact or (problem.floor_share and problem.rtol)):
         return None

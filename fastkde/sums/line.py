@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
 from fastkde_kernels import line as kernels
@@ -27,14 +26,11 @@ _BLOCK = 2**21  # queries at a time
 
 
 @functools.cache
-def _taylor(window: Window) -> Floats:
+def _taylor(window: Window, tail: bool = False) -> Floats:
     """T[j, k], such that K(a + b) = Σ T[j, k] aʲ bᵏ inside the window. Its size is a multiple of four."""
     assert window.degree is not None
-    size = window.degree // 4 * 4 + 4
-    coefficients = np.zeros(2 * size)
-    fitted: Any = Chebyshev.interpolate(window.shape, window.degree, (0, 1)).convert(kind=Polynomial).coef
-    whole = np.abs(fitted - fitted.round()).max() < 1e-6
-    coefficients[: len(fitted)] = fitted.round() if whole else fitted
+    size, terms = window.degree // 4 * 4 + 4, window.polynomial(tail).coef
+    coefficients = np.r_[terms, np.zeros(2 * size - len(terms))]
     return np.array([[coefficients[j + k] * math.comb(j + k, k) for k in range(size)] for j in range(size)])
 
 
@@ -84,16 +80,18 @@ def on_even_grid(problem: Problem, exact: Engine) -> Floats:
     return _vouched(problem, sums, errors, exact)
 
 
+def _ascending(problem: Problem) -> tuple[Floats, list[Floats]]:
+    x = np.asarray(problem.samples.values[:, 0], np.float64)
+    if problem.weights is None:
+        return for_kernel(np.sort(x)), [weights_for_kernel(None)]
+    order = np.argsort(x)
+    return for_kernel(x[order]), [for_kernel(column[order]) for column in problem.weight_columns()]
+
+
 def by_sweep(problem: Problem, exact: Engine) -> Floats:
     """Any window but the Gaussian, in one pass over the sorted samples and queries."""
     problem.frame()  # Refuses data that is too wide.
-    x = np.asarray(problem.samples.values[:, 0], np.float64)
-    if problem.weights is None:
-        x, columns = np.sort(x), problem.weight_columns()
-    else:
-        order = np.argsort(x)
-        x, columns = x[order], [column[order] for column in problem.weight_columns()]
-    samples = for_kernel(x), [weights_for_kernel(column) for column in columns]
+    samples = problem.recall("sorted", None, lambda: _ascending(problem))
 
     def solve(part: Problem) -> Floats:
         assert isinstance(part.points, Rows)
@@ -115,11 +113,30 @@ def by_sweep(problem: Problem, exact: Engine) -> Floats:
     return np.asarray(problem.in_blocks(max(_BLOCK, problem.n // 8), solve))
 
 
-def _polynomial(problem: Problem, x: Floats, columns: list[Floats], q: Floats) -> tuple[Floats, Floats, Floats]:
+def mass_below(problem: Problem, points: Floats) -> Floats:
+    """The distribution function: the weight at or below each point, less and plus the tails that cross it."""
+    x, columns = problem.recall("sorted", None, lambda: _ascending(problem))
+    order = np.argsort(points)
+    q = for_kernel(points[order])
+    below = np.searchsorted(x, q, "right")
+    totals = below if problem.weights is None else np.r_[0, np.cumsum(columns[0])][below]
+    if problem.window.compact:
+        tails = _polynomial(problem, x, columns, q, tail=True)[0][:, 0]
+    else:
+        sums, decays = _decaying_sums(problem, x, columns, q)
+        tails = np.diff((sums * np.exp2(-decays))[:, 0], axis=0)[0] / 2
+    masses = np.empty(len(q))
+    masses[order] = (totals + tails) / problem.total_weights()[0]
+    return masses
+
+
+def _polynomial(
+    problem: Problem, x: Floats, columns: list[Floats], q: Floats, tail: bool = False
+) -> tuple[Floats, Floats, Floats]:
     """The sums, their errors, and the number of samples in each window."""
-    taylor = _taylor(problem.window)
+    taylor = _taylor(problem.window, tail)
     signs = (-1.0) ** np.arange(len(taylor))
-    sides = np.array([taylor * signs, taylor * signs[:, None]])  # K(q − x) and K(x − q)
+    sides = np.array([taylor * (-signs if tail else signs), taylor * signs[:, None]])  # K(q − x) and K(x − q)
     arguments = problem.matrix[0, 0], support_edge(problem.window.code, 1.0), sides, (0,) * len(taylor)
     out = np.empty((problem.columns, len(q), 3))
 
@@ -134,8 +151,8 @@ def _polynomial(problem: Problem, x: Floats, columns: list[Floats], q: Floats) -
     return out[..., 0].T, out[..., 1].T * (6 * EPS * growth), out[0, :, 2]
 
 
-def _exponential(problem: Problem, x: Floats, columns: list[Floats], q: Floats) -> tuple[Floats, Floats, Floats]:
-    """The sums, their errors, and their shifts."""
+def _decaying_sums(problem: Problem, x: Floats, columns: list[Floats], q: Floats) -> tuple[Floats, Floats]:
+    """Over the samples at or below each query, and over those above it, as sums · 2^−decays."""
     sums, decays = np.empty((2, 2, problem.columns, len(q)))
 
     def sweep(task: tuple[int, int]) -> None:
@@ -144,6 +161,12 @@ def _exponential(problem: Problem, x: Floats, columns: list[Floats], q: Floats) 
         )
 
     threads.run(sweep, list(np.ndindex(2, problem.columns)))
+    return sums, decays
+
+
+def _exponential(problem: Problem, x: Floats, columns: list[Floats], q: Floats) -> tuple[Floats, Floats, Floats]:
+    """The sums, their errors, and their shifts."""
+    sums, decays = _decaying_sums(problem, x, columns, q)
     shifts = np.floor(decays[:, 0].min(axis=0))
     total = (sums * np.exp2(shifts - decays)).sum(axis=0).T
     return total, total * (128 * EPS), shifts

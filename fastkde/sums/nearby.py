@@ -38,9 +38,11 @@ def solve(problem: Problem, exact: Callable[[Problem], Floats], radii: tuple[flo
         left_out = np.where(left_out < 0, -1, np.searchsorted(kept, left_out))
     weights = None if problem.weights is None else problem.weights[kept]
     rtol = 0.9 * problem.rtol
-    result = exact(replace(problem, samples=problem.samples.take(kept), weights=weights, left_out=left_out, rtol=rtol))
-    least = problem.finish(problem.total_weights()[None] * (2.0 ** -(radii[0] ** 2) / (problem.rtol - rtol)))
-    if not problem.floor_share and len(redo := np.flatnonzero((result <= least).any(axis=1))):
+    near = problem.samples.take(kept)
+    result = exact(replace(problem, samples=near, weights=weights, left_out=left_out, rtol=rtol, memory=None))
+    dropped = problem.total_weights()[None] * 2.0 ** -(radii[0] ** 2)
+    failed = result[:, : problem.columns] <= replace(problem, moments=()).finish(dropped / (problem.rtol - rtol))
+    if not problem.floor_share and len(redo := np.flatnonzero(failed.any(axis=1))):
         result[redo] = solve(problem.at(redo), exact, radii[1:]) if radii[1:] else exact(problem.at(redo))
     return result
 

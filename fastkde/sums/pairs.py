@@ -1,13 +1,16 @@
 """The direct and tree engines on the CPU."""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastkde_kernels import pair_sums
 from fastkde_kernels.exponential import FINE, MEDIUM, SINGLE
 from fastkde_kernels.formulas import GAUSSIAN
-from fastkde_kernels.pair_sums import EXPANDED, PLAIN, TWO_FLOATS, Recipe, Recipes
+from fastkde_kernels.pair_sums import EXPANDED, PLAIN, TWO_FLOATS, Extras, Recipe, Recipes
 from fastkde_kernels.simd import PACKET
 from fastkde_kernels.tree import Tree
 
@@ -15,7 +18,7 @@ from .. import planner, tables, threads
 from ..arrays import Floats, aligned
 from ..inputs import Rows
 from ..tables import Frame
-from .problem import EPS, TIGHTEST, Problem
+from .problem import EPS, TIGHTEST, Moment, Problem
 
 _BLOCK_VALUES = 2**23  # Queries go through in blocks of about this many coordinates and sums.
 _TASK_NANOSECONDS = (1e5, 1e8)  # long enough to be worth a thread, short enough for Ctrl-C
@@ -40,7 +43,7 @@ def precision_for(problem: Problem) -> int:
 
 def _recipes(problem: Problem, frame: Frame) -> Recipes:
     form, twin_square = TWO_FLOATS if frame.two_floats else PLAIN, 0.0
-    if form == PLAIN and problem.window.code == GAUSSIAN and problem.d > 2:
+    if form == PLAIN and problem.window.code == GAUSSIAN and problem.d > 2 and not problem.needs_pairs:
         reach = problem.reach(frame.origin, problem.points) + problem.reach(frame.origin, problem.samples)
         rounding = (problem.d + 4) * EPS * reach**2
         if rounding < problem.rtol / 32:
@@ -73,29 +76,64 @@ def _pack(recipe: Recipe, rows: Rows, frame: Frame, extras: list[object]) -> Flo
     return table
 
 
+class _Samples(NamedTuple):
+    tree: Tree
+    node_weights: Floats
+    node_scales: Floats | None  # if the kernel needs its `Extras`
+
+
+def _scales(widths: Floats | None) -> Floats | float:
+    return 1.0 if widths is None else widths**-2.0
+
+
+def _prepared(problem: Problem, recipe: Recipe, frame: Frame, prune: bool, extras: bool) -> _Samples:
+    weights = [1.0] if problem.weights is None else list(problem.weights.T)
+    table = _pack(recipe, problem.samples, frame, [*[_scales(problem.sample_widths)] * extras, *weights])
+    if not prune:
+        tree = tables.single_leaf(table, problem.n, frame.axes)
+        return _Samples(tree, np.empty((1, problem.columns)), np.ones(1) if extras else None)
+    leaf_size = planner.sum_leaf_size(problem.n, problem.n if problem.ahead else problem.m, problem.d)
+    # The samples' scales are one more axis of the tree, so that each box bounds them too.
+    scaled = problem.sample_widths is not None
+    tree = tables.build_tree(table, problem.n, frame.axes + scaled, leaf_size)
+    node_weights = np.empty((len(tree.nodes), problem.columns))
+    pair_sums.weigh_nodes(tree, node_weights)
+    node_scales = tree.boxes[:, 0, -1].copy() if scaled else np.ones(len(tree.nodes))
+    return _Samples(tree, node_weights, node_scales if extras else None)
+
+
 def _solve(problem: Problem, prune: bool) -> Floats:
     frame = problem.frame()
-    recipes = _recipes(problem, frame)
-    table = _pack(recipes.quick, problem.samples, frame, [1.0] if problem.weights is None else list(problem.weights.T))
-    if prune:
-        samples = tables.build_tree(
-            table, problem.n, frame.axes, planner.sum_leaf_size(problem.n, problem.m, problem.d)
-        )
-    else:
-        samples = tables.single_leaf(table, problem.n, frame.axes)
-    node_weights = np.empty((len(samples.nodes), problem.columns))
-    if prune:
-        pair_sums.weigh_nodes(samples, node_weights)
-    block = _BLOCK_VALUES // (frame.axes + problem.columns + 2)
-    return np.asarray(problem.in_blocks(block, lambda part: _solve_block(part, recipes, frame, samples, node_weights)))
+    recipes, extras = _recipes(problem, frame), problem.needs_pairs or bool(problem.moments)
+    build = partial(_prepared, problem, recipes.quick, frame, prune, extras)
+    samples = (
+        problem.recall(("pairs", recipes.quick.form, frame.axes, prune, extras), None, build)
+        if problem.ahead
+        else build()
+    )
+    block = _BLOCK_VALUES // (frame.axes + problem.outputs + 2 + extras * problem.d)
+    return np.asarray(problem.in_blocks(block, lambda part: _solve_block(part, recipes, frame, samples)))
 
 
-def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, samples: Tree, node_weights: Floats) -> Floats:
+def _chained(moments: tuple[Moment, ...]) -> tuple[list[Moment], NDArray[np.int64]]:
+    """The moments with those that they are built from, and the kernel's recipe for each."""
+    chain = sorted({Moment(column, axes[:end]) for column, axes in moments for end in range(1, len(axes) + 1)})
+    places = {moment: place for place, moment in enumerate(chain)}
+    steps = [(places.get(Moment(column, axes[:-1]), -1 - column), axes[-1]) for column, axes in chain]
+    return chain, np.array(steps, np.int64).reshape(-1, 2)
+
+
+def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, prepared: _Samples) -> Floats:
     assert isinstance(problem.points, Rows)
-    m = problem.m
-    own = [] if problem.left_out is None else list(problem.own_weights().T)
-    queries = _pack(recipes.quick, problem.points, frame, [*own, range(m)])
-    packet_cost = PACKET * problem.n * planner.pair_nanoseconds(problem.d, problem.window)
+    m, (samples, node_weights, node_scales), unit = problem.m, prepared, problem.window.unit
+    rows: list[object] = [] if problem.left_out is None else list(problem.own_weights().T)
+    chain, steps = _chained(problem.moments)
+    query_row = frame.axes + (recipes.quick.form == EXPANDED)
+    if node_scales is not None:
+        centres = [0.0] * problem.d if problem.centres is None else list(problem.centres.T * unit)
+        rows = [_scales(problem.query_widths), *centres, *rows]
+    queries = _pack(recipes.quick, problem.points, frame, [*rows, range(m)])
+    packet_cost = PACKET * problem.n * planner.pair_nanoseconds(problem.d, problem.window, problem.outputs)
     shortest, longest = (max(1, int(duration / packet_cost)) for duration in _TASK_NANOSECONDS)
     if len(samples.nodes) > 1:
         leaves = tables.leaves_of(tables.build_tree(queries, m, frame.axes, PACKET))
@@ -103,11 +141,18 @@ def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, samples: Tree
     else:
         leaves = tables.runs_as_leaves(m, PACKET * min(longest, max(shortest, m // (8 * PACKET * threads.count()))))
         per_task = 1
-    sums, shifts = np.empty((m, problem.columns)), np.empty(m)
+    sums, shifts = np.empty((m, problem.columns + len(chain))), np.empty(m)
 
     def evaluate(chunk: slice) -> None:
         work = aligned(pair_sums.work_size(problem.d, problem.columns))
-        pair_sums.sum_leaves(recipes, samples, node_weights, queries, leaves[chunk], work, sums, shifts)
+        extras = None
+        if node_scales is not None:
+            extras = Extras(steps, node_scales, query_row, aligned(pair_sums.extra_work_size(problem.d, len(chain))))
+        pair_sums.sum_leaves(recipes, samples, node_weights, queries, leaves[chunk], work, sums, shifts, extras)
 
     threads.run(evaluate, threads.chunks(len(leaves), per_task))
+    if chain:
+        places = {moment: place for place, moment in enumerate(chain, problem.columns)}
+        sums = sums[:, [*range(problem.columns), *map(places.get, problem.moments)]]
+        sums[:, problem.columns :] /= [unit ** len(moment.axes) for moment in problem.moments]
     return np.asarray(problem.finish(sums, shifts if shifts.any() else None))

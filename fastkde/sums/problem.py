@@ -1,9 +1,9 @@
 """The internal kernel sum, which every engine solves."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,12 +21,22 @@ ROUNDING_SHARE = 0.1  # of rtol, kept for the rounding of long sums
 TIGHTEST = 1e-12  # the smallest positive rtol
 _FARTHEST = 1e150  # in bandwidths; squared distances must not overflow
 
+Kept = TypeVar("Kept")
+
+
+class Moment(NamedTuple):
+    """The mean, over the terms of one column's sum, of a product of components of xᵢ − q in bandwidths."""
+
+    column: int
+    axes: tuple[int, ...]  # ascending
+
 
 @dataclass(frozen=True)
 class Problem:
     """exp(log_scale) · Σ wᵢ K(matrix·(q − xᵢ)) for each query q and each column of weights, or its logarithm.
 
     An engine returns an array of shape (m, columns), in which each sum S is within rtol·(S + floor) of the truth.
+    Any `moments` follow as further columns. They are 0 where the sum is.
     """
 
     samples: Rows
@@ -39,6 +49,12 @@ class Problem:
     log: bool = False
     floor_share: float = 0.0  # The floor is this share of the column's total weight.
     left_out: Array | None = None  # for each query, the sample that is the query itself and does not count, or −1
+    sample_widths: Floats | None = None  # Each multiplies the bandwidth, by at least 1.
+    query_widths: Floats | None = None  # the same for each query; the moments do not depend on either
+    moments: tuple[Moment, ...] = ()
+    centres: Floats | None = None  # (m, d): the moments are taken about these offsets from the queries
+    memory: dict[Hashable, Any] | None = None  # what calls with the same samples, weights and bandwidth have built
+    ahead: bool = False  # whether to build for calls to come, and not for these queries alone
 
     @property
     def n(self) -> int:
@@ -55,6 +71,29 @@ class Problem:
     @property
     def columns(self) -> int:
         return len(self.log_scale)
+
+    @property
+    def outputs(self) -> int:
+        return self.columns + len(self.moments)
+
+    @property
+    def degree(self) -> int:
+        return max((len(moment.axes) for moment in self.moments), default=0)
+
+    @property
+    def needs_pairs(self) -> bool:
+        """Whether only the direct and tree engines can do it."""
+        return any(extra is not None for extra in (self.sample_widths, self.query_widths, self.centres))
+
+    def recall(self, name: Hashable, identity: object, build: Callable[[], Kept]) -> Kept:
+        """What `build` returns, from memory if the last of that `name` had this `identity`."""
+        if self.memory is None:
+            return build()
+        entry = self.memory.get(name)
+        if entry is None or entry[0] != identity:
+            entry = self.memory[name] = identity, build()
+        kept: Kept = entry[1]
+        return kept
 
     @property
     def batch(self) -> int:
@@ -96,8 +135,9 @@ class Problem:
 
     def at(self, which: Any) -> "Problem":
         """The same sum at some of the queries."""
-        left_out = None if self.left_out is None else take(self.left_out, which)
-        return replace(self, points=rows_of(self.points, which), left_out=left_out)
+        per_query = {name: getattr(self, name) for name in ("left_out", "query_widths", "centres")}
+        taken = {name: take(values, which) for name, values in per_query.items() if values is not None}
+        return replace(self, points=rows_of(self.points, which), **taken)
 
     def reach(self, origin: Floats, points: Rows | Grid) -> float:
         """A bound on the distance from `origin` to `points`, in bandwidths."""
@@ -107,7 +147,7 @@ class Problem:
 
     def frame(self) -> Frame:
         """Whitened coordinates, in two floats where one would round by more than the tolerance allows."""
-        low, high = box_of(self.points)
+        low, high = box_of(self.samples if self.ahead else self.points)
         # At a compact window's edge nothing may be coarser than the input itself, so stay as near to 0 as the data.
         origin = low / 2 + high / 2 if self.window.code <= EXPONENTIAL else np.minimum(np.maximum(low, 0.0), high)
         reach = self.reach(origin, self.points)
@@ -118,6 +158,17 @@ class Problem:
 
     def finish(self, sums: Array, shifts: Array | None = None) -> Array:
         """The result, from the unscaled sums · 2^−shifts. It may overwrite `sums`."""
+        if not self.moments:
+            return self._scaled(sums, shifts)
+        totals = sums[:, : self.columns]
+        divisors = np.where(totals > 0, totals, math.inf)
+        for output, moment in enumerate(self.moments, self.columns):
+            sums[:, output] /= divisors[:, moment.column]
+        self._scaled(totals, shifts)
+        return sums
+
+    def _scaled(self, sums: Array, shifts: Array | None) -> Array:
+        """In place."""
         log_scale = beside(sums, self.log_scale)
         if self.log:
             with np.errstate(divide="ignore"):
@@ -142,7 +193,7 @@ class Problem:
         self, sums: Array, least: Array, exact: Callable[["Problem"], Array], shifts: Array | None = None
     ) -> Array:
         """Finish the sums that are at least `least`, and ask `exact` for the other queries."""
-        failed = sums < least
+        failed = sums[:, : self.columns] < least
         redo = np.flatnonzero(failed if self.columns == 1 else failed.any(axis=1))
         sums[redo] = 1.0
         result = self.finish(sums, shifts)

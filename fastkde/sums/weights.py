@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Floats, as_real, beside
+from ..arrays import Array, Floats, as_real, beside, is_on_gpu
 from ..inputs import Rows, as_rows
 
 
@@ -39,7 +39,9 @@ def _weighted(samples: Rows, columns: Array, largest: Floats) -> Weighted:
     kept = columns[:, 0] > 0 if len(largest) == 1 else columns.any(axis=1)
     if kept.all() or not largest.any():
         return Weighted(samples, columns, log_scale)
-    return Weighted(samples.take(kept), columns[kept], log_scale, kept)
+    return Weighted(
+        as_rows(samples.take(kept).values, "samples", is_on_gpu(samples.values)), columns[kept], log_scale, kept
+    )
 
 
 def for_density(samples: Rows, weights: Any, on_gpu: bool) -> Weighted:

@@ -110,9 +110,16 @@ def spread_moments(moments: Floats, polynomials: Floats, taps: Lanes, lattice: F
 
 @kernel
 def gather(
-    lattice: Floats, rows: Floats, place: Floats, polynomials: Floats, axes: Lanes, taps: Lanes, out: Floats
+    lattice: Floats,
+    rows: Floats,
+    place: Floats,
+    polynomials: Floats,
+    axes: Lanes,
+    taps: Lanes,
+    lowest: float,
+    out: Floats,
 ) -> None:
-    """Write the sum at each row that lies inside the lattice."""
+    """Write the sum, or `lowest` if that is more, at each row that lies inside the lattice."""
     d, count = len(axes), len(taps)
     plane, row = _strides(place, d, count)
     located, values = local(LOCATED_SIZE, 0.0), local(_TAPS_SIZE, 0.0)
@@ -129,7 +136,7 @@ def gather(
                     even += load(lattice, at, taps) * item(values, tap)
                     odd += load(lattice, at + row, taps) * item(values, tap + 1)
                 total += (even + odd) * (item(values, a) if d > 2 else 1.0)
-            out[int(item(located, ROW + i))] = max(sum_of(total * load(values, (d - 1) * _MOST_TAPS, taps)), 0.0)
+            out[int(item(located, ROW + i))] = max(sum_of(total * load(values, (d - 1) * _MOST_TAPS, taps)), lowest)
 
 
 @kernel

@@ -3,6 +3,9 @@
 A direct sum is the same walk on a tree of one leaf. A packet whose sums come out very small is done again with more
 care. Each query then keeps its sums times 2^shift, with the shift near the decay of its nearest sample so far, so that
 nothing underflows however far it lies from the data.
+
+With `Extras`, each sample and each query scales the squared distance, and moments are summed too. Without them, that
+code is not compiled.
 """
 
 import math
@@ -68,8 +71,23 @@ class Recipes(NamedTuple):
     least: float  # the smallest sum for which the quick recipe is good enough
 
 
+class Extras(NamedTuple):
+    """A sample's scale is the row before its weights. A query's is row `query_row`, and its centre follows."""
+
+    moments: (
+        Ints  # Each is (parent, axis): an earlier moment, or column −1 − parent, times x − q − centre on that axis.
+    )
+    node_scales: Floats  # the smallest scale in each node
+    query_row: int
+    work: Floats  # rows: the queries' scale, their centre, the moments, and for each of those its latest terms
+
+
 def work_size(d: int, columns: int) -> int:
     return (_COLUMN_ROWS * columns + _QUERY + 2 * d + 1) * PACKET
+
+
+def extra_work_size(d: int, moments: int) -> int:
+    return (1 + d + (1 + _STEP) * moments) * PACKET
 
 
 @inline
@@ -113,7 +131,7 @@ def _squared_distances(window: int, d: int, form: int, table: Floats, first: int
 
 
 @subroutine
-def _lower_shift(work: Floats, columns: int, nearest: Vector) -> None:
+def _lower_shift(work: Floats, columns: int, nearest: Vector, d: int, extras: Extras | None) -> None:
     at = (_COLUMN_ROWS * columns + _SHIFT) * PACKET
     old = load(work, at, PACKET)
     new = min(math.floor(nearest), old)
@@ -123,6 +141,9 @@ def _lower_shift(work: Floats, columns: int, nearest: Vector) -> None:
         for row in range(_SKIPPED + 1):
             at = (_COLUMN_ROWS * column + row) * PACKET
             store(work, at, load(work, at, PACKET) * factor)
+    if extras is not None:
+        for row in range(1 + d, 1 + d + len(extras.moments)):
+            store(extras.work, row * PACKET, load(extras.work, row * PACKET, PACKET) * factor)
 
 
 @subroutine
@@ -137,8 +158,29 @@ def _set_twins_aside(work: Floats, columns: int, table: Floats, first: int, twin
                 work[top] = max(work[top], weight)
 
 
+@inline
+def _add_moments(
+    recipe: Recipe, table: Floats, first: int, query: Floats, terms: Vector, columns: int, extras: Extras
+) -> None:
+    moments, work = extras.moments, extras.work
+    latest = (1 + recipe.d + len(moments)) * PACKET
+    for moment in range(len(moments)):
+        parent, axis = item(moments, 2 * moment), item(moments, 2 * moment + 1)
+        if parent < 0:
+            product = terms * _sample_row(table, len(table) - columns - 1 - parent, first)
+        else:
+            product = load(work, latest + parent * _LANES, _LANES)
+        product *= -_differences(recipe.d, recipe.form, axis, table, first, query) - _query_row(work, 1 + axis)
+        store(work, latest + moment * _LANES, product)
+        a, b, c, e = split(product, _STEP)
+        at = (1 + recipe.d + moment) * PACKET
+        store(work, at, load(work, at, PACKET) + ((a + b) + (c + e)))
+
+
 @subroutine
-def _add_samples(recipe: Recipe, table: Floats, start: int, stop: int, work: Floats, columns: int) -> None:
+def _add_samples(
+    recipe: Recipe, table: Floats, start: int, stop: int, work: Floats, columns: int, extras: Extras | None
+) -> None:
     """Add the terms of samples `start` to `stop` to the recent sums. Weights are the table's last rows."""
     own = work[_COLUMN_ROWS * columns * PACKET :]
     query = own[_QUERY * PACKET :]
@@ -150,18 +192,23 @@ def _add_samples(recipe: Recipe, table: Floats, start: int, stop: int, work: Flo
         if recipe.twin_square >= 0 and bits_of(square <= recipe.twin_square):
             _set_twins_aside(work, columns, table, first, bits_of(square <= recipe.twin_square))
             square = where(square <= recipe.twin_square, math.inf, square)
+        if extras is not None:  # The padding's scale is 0, which must not turn infinity into NaN.
+            scales = max(_sample_row(table, len(table) - columns - 1, first), 1e-300)
+            square = square * scales * _query_row(extras.work, 0)
         if recipe.floating:
             decay = _decay(recipe.window, square)
             a, b, c, e = split(decay, _STEP)
             nearest = min(min(a, b), min(c, e))
             if bits_of(load(own, _SHIFT * PACKET, PACKET) - nearest > HEADROOM):
-                _lower_shift(work, columns, nearest)
+                _lower_shift(work, columns, nearest, recipe.d, extras)
             terms = exp2(tile(load(own, _SHIFT * PACKET, PACKET), _STEP) - decay, recipe.precision)
         elif recipe.window <= EXPONENTIAL:
             terms = exp2(-_decay(recipe.window, square), recipe.precision)
         else:
             inside = square <= tile(load(own, _EDGE * PACKET, PACKET), _STEP)
             terms = where(inside, _compact_shape(recipe.window, square), 0.0)
+        if extras is not None:
+            _add_moments(recipe, table, first, query, terms, columns, extras)
         a, b, c, e = split(terms, _STEP)
         for column in range(columns):
             w = weights + column * table.shape[1] + first
@@ -220,7 +267,7 @@ def _skip(recipe: Recipe, gap: Vector, node_weights: Floats, node: int, work: Fl
 
 
 @inline
-def _walk(recipe: Recipe, tree: Tree, node_weights: Floats, work: Floats) -> None:
+def _walk(recipe: Recipe, tree: Tree, node_weights: Floats, work: Floats, extras: Extras | None) -> None:
     """Visit the nearer child first: the larger a sum is, the more can be skipped."""
     nodes, columns = tree.nodes, node_weights.shape[1]
     query = work[(_COLUMN_ROWS * columns + _QUERY) * PACKET :]
@@ -236,6 +283,9 @@ def _walk(recipe: Recipe, tree: Tree, node_weights: Floats, work: Floats) -> Non
         child = nodes[node, CHILD]
         if child > 0:
             first, second = _box_gap(recipe, tree.boxes, child, query), _box_gap(recipe, tree.boxes, child + 1, query)
+            if extras is not None:
+                first = first * extras.node_scales[child] * load(extras.work, 0, PACKET)
+                second = second * extras.node_scales[child + 1] * load(extras.work, 0, PACKET)
             second_nearer = sum_of(second - first) < 0
             stack[height + 1 - second_nearer], stack[height + second_nearer] = child, child + 1
             store(gaps, (height + 1 - second_nearer) * PACKET, first)
@@ -246,7 +296,7 @@ def _walk(recipe: Recipe, tree: Tree, node_weights: Floats, work: Floats) -> Non
         if child == FLAT:
             stop = min(stop, start + 2)
         for run in range(start, stop, _RUN):
-            _add_samples(recipe, tree.table, run, min(stop, run + _RUN), work, columns)
+            _add_samples(recipe, tree.table, run, min(stop, run + _RUN), work, columns, extras)
             unbanked += min(stop - run, _RUN)
             if unbanked >= _RUN:
                 _bank(work, columns)
@@ -255,28 +305,44 @@ def _walk(recipe: Recipe, tree: Tree, node_weights: Floats, work: Floats) -> Non
 
 
 @inline
-def _begin_packet(recipe: Recipe, queries: Floats, first: int, count: int, work: Floats, columns: int) -> None:
+def _packet_row(queries: Floats, row: int, first: int, count: int) -> Vector:
+    """Spare lanes repeat the first query, so that they never keep a node from being skipped."""
+    at = row * queries.shape[1] + first
+    return where(first_lanes(count, PACKET), load(queries, at, PACKET), item(queries, at))
+
+
+@inline
+def _begin_packet(
+    recipe: Recipe, queries: Floats, first: int, count: int, work: Floats, columns: int, extras: Extras | None
+) -> None:
     own = _COLUMN_ROWS * columns * PACKET
     for at in range(0, own, PACKET):
         store(work, at, splat(0.0, PACKET))
     size = splat(float(recipe.d), PACKET)
     for row in range(2 * recipe.d if recipe.form == TWO_FLOATS else recipe.d + (recipe.form == EXPANDED)):
-        # Spare lanes repeat the first query, so that they never keep a node from being skipped.
-        at = row * queries.shape[1] + first
-        q = where(first_lanes(count, PACKET), load(queries, at, PACKET), item(queries, at))
+        q = _packet_row(queries, row, first, count)
         store(work, own + (_QUERY + row) * PACKET, q)
         if recipe.form == PLAIN:
             size += abs(q)
         elif recipe.form == EXPANDED and row < recipe.d:
             store(work, own + (_QUERY + recipe.d + 1 + row) * PACKET, q * -2.0)
+    if extras is not None:
+        for row in range(1 + recipe.d):
+            store(extras.work, row * PACKET, _packet_row(queries, extras.query_row + row, first, count))
+        for row in range(1 + recipe.d, 1 + recipe.d + len(extras.moments)):
+            store(extras.work, row * PACKET, splat(0.0, PACKET))
     store(work, own + _EDGE * PACKET, _support_edge(recipe.window, size))
     store(work, own + _SHIFT * PACKET, splat(FIRST_SHIFT if recipe.floating else 0.0, PACKET))
 
 
 @inline
-def _write_query(work: Floats, lane: int, queries: Floats, query: int, sums: Floats, shifts: Floats) -> None:
+def _write_query(
+    work: Floats, lane: int, queries: Floats, query: int, sums: Floats, shifts: Floats, d: int, extras: Extras | None
+) -> None:
     """A query's row number is the last row of its table. When it is also a sample, its own weights come before that."""
     columns, index = sums.shape[1], int(queries[-1, query])
+    if extras is not None:
+        columns -= len(extras.moments)
     shift = work[(_COLUMN_ROWS * columns + _SHIFT) * PACKET + lane]
     with_twins = False
     for column in range(columns):
@@ -288,18 +354,28 @@ def _write_query(work: Floats, lane: int, queries: Floats, query: int, sums: Flo
     factor = math.exp2(-shift) if with_twins else 1.0
     for column in range(columns):
         sums[index, column] += factor * work[(_COLUMN_ROWS * column + _TOTAL) * PACKET + lane]
+    if extras is not None:
+        for moment in range(len(extras.moments)):
+            sums[index, columns + moment] = factor * extras.work[(1 + d + moment) * PACKET + lane]
     shifts[index] = 0.0 if with_twins else shift
 
 
 @inline
 def _sum_packet(
-    recipes: Recipes, tree: Tree, node_weights: Floats, queries: Floats, first: int, count: int, work: Floats
+    recipes: Recipes,
+    tree: Tree,
+    node_weights: Floats,
+    queries: Floats,
+    first: int,
+    count: int,
+    work: Floats,
+    extras: Extras | None,
 ) -> None:
     columns = node_weights.shape[1]
     for attempt in range(2):
         recipe = recipes.careful if attempt else recipes.quick
-        _begin_packet(recipe, queries, first, count, work, columns)
-        _walk(recipe, tree, node_weights, work)
+        _begin_packet(recipe, queries, first, count, work, columns, extras)
+        _walk(recipe, tree, node_weights, work, extras)
         too_small = 0
         for column in range(columns):
             too_small |= bits_of(load(work, (_COLUMN_ROWS * column + _TOTAL) * PACKET, PACKET) < recipes.least)
@@ -317,16 +393,17 @@ def sum_leaves(
     work: Floats,
     sums: Floats,
     shifts: Floats,
+    extras: Extras | None,
 ) -> None:
     """Evaluate the queries in `leaves`, which are rows of their own tree's nodes. The sum is sums · 2^−shifts."""
     for leaf in range(len(leaves)):
         start, stop, flat = leaves[leaf, START], leaves[leaf, STOP], leaves[leaf, CHILD] == FLAT
         for first in range(start, stop, PACKET):
             count = min(PACKET, stop - first)
-            if first == start or not flat:
-                _sum_packet(recipes, tree, node_weights, queries, first, count, work)
+            if first == start or not flat or extras is not None:
+                _sum_packet(recipes, tree, node_weights, queries, first, count, work, extras)
             for lane in range(count):
-                _write_query(work, lane, queries, first + lane, sums, shifts)
+                _write_query(work, lane, queries, first + lane, sums, shifts, recipes.quick.d, extras)
 
 
 @kernel

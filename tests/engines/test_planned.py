@@ -67,7 +67,7 @@ def test_taps_meet_their_bound_between_the_points_of_design(tolerance, scattered
     designs = [taps for count in COUNTS if (taps := design(count, tolerance, 4.0**-12, scattered))]
     assert designs
     for taps in designs:
-        assert worst_error(taps, 4.0**-12, np.linspace(-0.5, 0.5, 71)) <= tolerance
+        assert worst_error(taps, 4.0**-12, fractions=np.linspace(-0.5, 0.5, 71)) <= tolerance
 
 
 LARGE = {

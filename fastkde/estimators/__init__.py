@@ -1,0 +1,1 @@
+"""The estimators. They import scikit-learn, so the package loads them on first use."""

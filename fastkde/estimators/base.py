@@ -1,0 +1,130 @@
+"""What the estimators share: scikit-learn's validation, pickling, and the methods of a density."""
+
+import abc
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from .. import threads
+from ..arrays import Array, Floats, as_real, is_on_gpu, to_host
+from ..grid import Grid
+from ..inputs import CHUNK_VALUES, Rows, as_rows
+from ..sums.weights import for_density
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMAT_VERSION = 1
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """Fitted state is plain arrays and parameters. What is built from it goes in `_built`, which is not pickled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in super().__getstate__().items() if name != "_built"}
+        return state | {"_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("_format_version") > FORMAT_VERSION:
+            raise ValueError(f"this {type(self).__name__} was pickled by a later fastkde; upgrade to load it.")
+        state.pop("_sklearn_version", None)  # Nothing in the state depends on it.
+        self.__dict__.update(state, **({"_built": {}} if "n_features_in_" in state else {}))
+
+    def _table(self, X: Any, name: str) -> Array:
+        """An array, with the errors that scikit-learn's tools expect."""
+        if not (type(X) is np.ndarray and X.dtype.kind in "fiu" and X.size) and not is_on_gpu(X):
+            if np.ma.is_masked(X):
+                as_real(X, name)
+            if not np.isscalar(X):
+                X = check_array(X, ensure_2d=False, ensure_all_finite=False, estimator=self, input_name=name)
+        return as_real(X, name)
+
+    def _samples(self, X: Any, owned: bool = False) -> Rows:
+        """The checked input of `fit`. With `owned` it is a copy, unless it is a memory map."""
+        rows = as_rows(self._table(X, "X"), "X", False)
+        return rows._replace(values=_copy(rows.values)) if owned and not isinstance(X, np.memmap) else rows
+
+    def _record(self, X: Any, rows: Rows) -> None:
+        """Mark the estimator as fitted to `X`. A `fit` that fails before this leaves an earlier one whole."""
+        validate_data(self, X if hasattr(X, "columns") else rows.values, skip_check_array=True)
+        name = getattr(X, "name", "")  # of a series
+        unnamed = [name if isinstance(name, str) else ""] * len(rows.low)
+        self._labels = [str(label) for label in getattr(self, "feature_names_in_", unnamed)]
+        self._built: dict[Any, Any] = {}
+
+    def _points(self, X: Any) -> Array | Grid:
+        check_is_fitted(self)
+        if isinstance(X, Grid):
+            return X
+        if X is None:
+            raise ValueError("X is None; pass points, or call the functions for leave-one-out values.")
+        values = self._table(X, "X")
+        if values.ndim < 2 and self.n_features_in_ > 1:
+            raise ValueError(
+                f"X is 1-D, but the estimator has {self.n_features_in_} features. Reshape your data with "
+                "X.reshape(1, -1) if it is one point."
+            )
+        values = values.reshape(-1, 1) if values.ndim < 2 else values
+        if hasattr(X, "columns") or values.shape[1] != self.n_features_in_:
+            validate_data(self, X if hasattr(X, "columns") else values, skip_check_array=True, reset=False)
+        return values
+
+
+def _copy(values: Array) -> Array:
+    copy = np.empty(values.shape, values.dtype if values.dtype == np.float32 else np.float64)
+    threads.run(lambda share: np.copyto(copy[share], values[share]), threads.shares(len(copy), CHUNK_VALUES))
+    return copy
+
+
+def shares_of(weights: Any, rows: Rows) -> tuple[Rows, Floats | None]:
+    """The rows that have weight, and their weights with sum 1."""
+    weighted = for_density(rows, weights, False)
+    return weighted.samples, None if weighted.weights is None else weighted.weights[:, 0] / weighted.weights.sum()
+
+
+class Density(DensityMixin, Estimator, abc.ABC):  # type: ignore[misc]
+    @abc.abstractmethod
+    def fit(self, X: ArrayLike, y: None = None) -> Self: ...
+
+    @abc.abstractmethod
+    def _density(self, points: Array | Grid, log: bool) -> Any: ...
+
+    @abc.abstractmethod
+    def grid(self, shape: Any = None) -> Grid:
+        """A `Grid` that covers the estimate, with `shape` nodes on every axis or on each."""
+
+    def pdf(self, X: ArrayLike | Grid) -> Any:
+        """The density at points of shape (m, d) or (m,), or on a `Grid`."""
+        return self._density(self._points(X), log=False)
+
+    def logpdf(self, X: ArrayLike | Grid) -> Any:
+        """The log-density, which stays finite where the density underflows."""
+        return self._density(self._points(X), log=True)
+
+    def score_samples(self, X: ArrayLike | Grid) -> Any:
+        """The same as `logpdf`."""
+        return self.logpdf(X)
+
+    def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-density."""
+        rows, shares = shares_of(sample_weight, as_rows(self._points(X), "X", False))
+        return float(np.average(to_host(self._density(rows.values, log=True)), weights=shares))
+
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+        """Draw a curve in one dimension, or in two the contours that hold set shares of the mass.
+
+        `style` goes to Matplotlib's `plot` or `contourf`.
+        """
+        check_is_fitted(self)
+        if self.n_features_in_ > 2:
+            raise ValueError(
+                f"plot draws 1 or 2 dimensions, not {self.n_features_in_}; plot a marginal, as in "
+                "KDE().fit(X).marginal([0, 1]).plot()."
+            )
+        from ..plot import density
+
+        grid = self.grid(None if self.n_features_in_ == 1 else 384)
+        return density(grid, to_host(self.pdf(grid)), self._labels, ax, style)

@@ -1,0 +1,55 @@
+"""`KNNDensity`."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Array
+from ..covering import neighbour_grid
+from ..grid import Grid
+from ..inputs import Rows
+from ..neighbors.api import Request, checked_rank, density
+from .base import Density
+
+
+class KNNDensity(Density):
+    """The kₙ-nearest-neighbour density estimate, p(x) = k / (n · V(r_k)).
+
+    The parameters are those of `knn_density`. Its tails fall so slowly that it does not integrate to 1.
+
+    Attributes
+    ----------
+    k_ : int
+    samples_ : array of shape (n, d)
+    """
+
+    def __init__(
+        self, k: int | None = None, metric: str = "euclidean", method: str = "auto", device: str | None = None
+    ) -> None:
+        self.k = k
+        self.metric = metric
+        self.method = method
+        self.device = device
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """For samples of shape (n, d), or (n,) in one dimension."""
+        Request(self.k, self.metric, self.method, self.device).check()
+        rows = self._samples(X, owned=True)
+        self.k_ = checked_rank(self.k, rows.size, left_out=False)
+        self._record(X, rows)
+        self.samples_ = rows.values
+        self._settings = {"box": (rows.low, rows.high), "metric": self.metric}
+        return self
+
+    @property
+    def _rows(self) -> Rows:
+        check_is_fitted(self)
+        return Rows(self.samples_, *self._settings["box"])
+
+    def _density(self, points: Array | Grid, log: bool) -> Any:
+        request = Request(self.k_, self._settings["metric"], self.method, self.device, self._built)
+        return density(self._rows, points, request, log)
+
+    def grid(self, shape: Any = None) -> Grid:
+        return neighbour_grid(self._rows, shape)

@@ -1,0 +1,98 @@
+"""Cross-validation: the global optimum over one width for each axis.
+
+A scan of all widths together finds the basins, and a gradient method descends into the best of them. On an axis with
+ties the criterion improves without end as the width goes to 0, so there the width is at least the rounding step.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import Floats
+from .normal import normal_factor
+from .sample import Sample, Width
+
+Criterion = Callable[[Floats, bool], tuple[float, Floats]]  # from log widths: the loss, and if asked its gradient
+_BASINS = 3
+
+
+def _log_densities(sample: Sample, logs: Floats, slopes: bool, leave_out: bool) -> tuple[Floats, Floats]:
+    """At each row, with the derivatives by the log widths."""
+    moments = [(axis, axis) for axis in range(sample.d)] * slopes
+    rtol = 1e-8 if slopes or sample.rows.size > 2**13 else 1e-6
+    sums = sample.pair_sums(sample.scales(), np.diag(np.exp(-logs)), moments, rtol, leave_out)
+    return sums[:, 0], sums[:, 1:] - 1
+
+
+def likelihood(sample: Sample) -> Width:
+    def loss(logs: Floats, slopes: bool) -> tuple[float, Floats]:
+        densities, derivatives = _log_densities(sample, logs, slopes, leave_out=True)
+        return -float(sample.mean(densities)), -sample.mean(derivatives)
+
+    return _global_optimum(sample, loss, unit=lambda best: 2 * sample.d)
+
+
+def least_squares(sample: Sample) -> Width:
+    """∫ p̂² − 2 · the mean of p̂₋ᵢ(xᵢ). The first term is the mean of an estimate √2 times as wide."""
+    typical = sample.d * math.log(2 * math.sqrt(math.pi))
+
+    def loss(logs: Floats, slopes: bool) -> tuple[float, Floats]:
+        value, gradient = 0.0, np.zeros(sample.d * slopes)
+        for factor, widths in ((1, logs + math.log(2) / 2), (-2, logs)):
+            densities, derivatives = _log_densities(sample, widths, slopes, leave_out=factor < 0)
+            terms = factor * np.exp(np.minimum(densities + typical, 600))
+            value, gradient = value + sample.mean(terms), gradient + sample.mean(terms[:, None] * derivatives)
+        return float(value), gradient
+
+    return _global_optimum(sample, loss, unit=abs)
+
+
+def _global_optimum(sample: Sample, loss: Criterion, unit: Callable[[float], float]) -> Width:
+    """`unit` gives, from the best loss, a rise that no noise explains even in a small sample."""
+    from scipy.optimize import minimize
+
+    sample.check_full_rank()
+    scales, start = sample.scales(), math.log(2 * normal_factor(sample.size, sample.d))
+    lowest = np.log(np.maximum(sample.steps / scales, 1e-30))
+    highest = np.log(4 * (sample.rows.high - sample.rows.low) / scales)
+    if sample.domain is not None:
+        highest = np.minimum(highest, np.log((sample.domain.high - sample.domain.low) / scales / sample.d))
+    highest = np.maximum(highest, lowest)
+
+    def scan(direction: float, patience: Callable[[list[float]], bool]) -> list[tuple[Floats, float]]:
+        step, path = direction * math.log(2) / (4 if sample.rows.size <= 500 else 2), list[tuple[Floats, float]]()
+        for turn in range(direction > 0, 1000):
+            logs = np.clip(start + turn * step, lowest, highest)
+            if path and (logs == path[-1][0]).all():
+                if (logs == (highest if direction > 0 else lowest)).all():
+                    break
+                continue
+            path.append((logs, loss(logs, False)[0]))
+            if not patience([value for _, value in path]):
+                break
+        return path
+
+    # Structure finer than the width acts as ties do, and lowers the loss at once. So a clear rise is final.
+    margin = min(1.0, 1000 / sample.size)
+    down = scan(-1, lambda values: values[-1] <= min(values) + margin * unit(min(values)))
+    up = scan(1, lambda values: min(values[-2:]) < down[0][1] and min(values[-2:]) == min(values))
+    path = up[::-1] + down
+    values = np.array([math.inf, *(value for _, value in path), math.inf])
+    dips = np.flatnonzero((values[1:-1] <= values[:-2]) & (values[1:-1] < values[2:]))
+    starts = [path[dip][0] for dip in sorted(dips, key=lambda dip: values[dip + 1])[:_BASINS]]
+    if sample.d > 1:
+        tied = sample.steps > 0
+        corners = [tied, *np.diag(tied)[tied][:_BASINS]] if tied.sum() > 1 else [tied] * int(tied.any())
+        starts += [np.where(corner, lowest, starts[0]) for corner in corners]
+
+    # The loss flattens as the sample grows, and this brings its curvature back to about 1.
+    size = unit(values.min()) * min(1.0, 10 * sample.size ** (-4 / (sample.d + 4)))
+
+    def scaled(logs: Floats) -> tuple[float, Floats]:
+        value, gradient = loss(logs, True)
+        return (value - values.min()) / size, gradient / size
+
+    limits, options = list(zip(lowest, highest, strict=True)), {"gtol": 1e-6, "ftol": 1e-9, "maxls": 8}
+    fits = [minimize(scaled, logs, jac=True, method="L-BFGS-B", bounds=limits, options=options) for logs in starts]
+    return Width(np.maximum(scales * np.exp(min(fits, key=lambda fit: fit.fun).x), sample.steps), np.eye(sample.d))
