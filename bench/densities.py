@@ -61,7 +61,7 @@ def extra(d, method="pdf", kernel="gaussian", bandwidth=None, **options):
 
 
 def adaptive(d):
-    x, q, few = clusters(10**5, d), clusters(10**5, d, seed=2), 500
+    x, q, few = clusters(10**5, d), clusters(10**5, d, seed=2), 50
     model = KDE(WIDTHS[d], adaptive=True).fit(x)
     theirs = TreeKDE(bw=WIDTHS[d] * model.factors_).fit(x)
     return pair(partial(model.pdf, q), "KDEpy TreeKDE", partial(theirs.evaluate, q[:few]), len(q) / few)
@@ -91,6 +91,7 @@ DENSITIES = [
     Case("estimators", "KDE again, 1,000 points", 0, partial(reuse, KDE(0.1), partial(fastkde.parzen, bandwidth=0.1))),
     Case("estimators", "KNNDensity again, 1,000 points", 0, partial(reuse, KNNDensity(), partial(fastkde.knn_density))),
     *(Case("estimators", f"bounds, {d}-D", 1 / 2, partial(extra, d, bounds=(0, 6))) for d in (1, 2, 3)),
+    Case("estimators", "bounds, 2-D, a full matrix", 1 / 2, partial(extra, 2, bandwidth=TILTED, bounds=(0, 6))),
     *(Case("estimators", f"period, {d}-D", 1 / 2, partial(extra, d, period=6)) for d in (1, 2, 3)),
     *(
         Case("estimators", f"{method}, {d}-D", 1 / 4, partial(extra, d, method))

@@ -7,6 +7,7 @@ from densities import DENSITIES
 from sweeps import SWEEPS
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")
 @pytest.mark.parametrize("case", CASES + SWEEPS + DENSITIES, ids=lambda case: f"{case.table}: {case.name}")
 def test_speed(case, contest):
     contest(case)

@@ -35,7 +35,7 @@ class Domain(NamedTuple):
         if not axes.any():
             return rows
         values = rows.values.astype(np.float64)
-        for axis in np.flatnonzero(axes):
+        for axis in np.flatnonzero(axes).tolist():
             values[:, axis] = self.fold(axis, values[:, axis])
         return Rows(values, np.where(axes, self.low, rows.low), np.where(axes, self.high, rows.high))
 

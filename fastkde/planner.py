@@ -40,6 +40,10 @@ class Costs(NamedTuple):
     def visit(self, sizes: Sizes) -> float:
         return self.call + self.look * sizes.d * (sizes.n + sizes.m)
 
+    def setup(self, sizes: Sizes) -> float:
+        """What an exact engine spends on the samples, however few the queries."""
+        return 16 * self.look * (sizes.d + 1) * sizes.n
+
     def taps(self, d: int, count: int, nodes: float = 0) -> float:
         """For one point. A lattice that outgrows the cache costs misses, or a sort to avoid them."""
         return self.tap * (float(count) ** d + 4 * d * count + 90 * (nodes > 2**17))
@@ -117,7 +121,7 @@ class Job(NamedTuple):
     weighted: bool
     grid: GridFacts | None
     extents: Sequence[float]  # of the samples along each axis, in the window's units
-    near: float = 0.125  # the share of pairs that lie within the window's reach; a guess, unless `wants_pilot`
+    near: float | None = None  # the share of pairs that lie within the window's reach, if `wants_pilot`
     ahead: bool = False  # Work on the samples alone is kept for later calls, so it does not count.
 
 
@@ -166,7 +170,9 @@ def _cpu_costs(job: Job, direct: float) -> dict[str, float]:
     n, m, d, window, grid = job.n, job.m, job.d, job.window, job.grid
     build = 1.5e5 + (d + 1) * (n + m) * (9 + 0.6 * math.log2(2 + min(n, m) / 8)) + 30 * d * m
     pair = pair_nanoseconds(d, window)
-    visited = min(1, 2 * job.near + 64 * d / n) * n * m if grid is None else n * math.prod(s + 4 for s in grid.spans)
+    span = {GAUSSIAN: 15, EXPONENTIAL: 60}.get(window.code, 4)  # of the extents, which clusters fill only in part
+    near = math.prod(span / max(span, extent) for extent in job.extents) if job.near is None else job.near
+    visited = min(1, 2 * near + 64 * d / n) * n * m if grid is None else n * math.prod(s + 4 for s in grid.spans)
     costs = {"tree": build + pair * visited}
     if job.rtol == 0:
         return costs

@@ -94,7 +94,7 @@ def _polynomial(window: Window) -> Polynomial:
 def _radial_distribution(window: Window, d: int) -> tuple[Floats, Floats]:
     if window.compact:
         radii = np.linspace(0, 1, 2**15 + 1) ** (1 / math.sqrt(d))
-        shape = window.polynomial()
+        shape: Shape = window.polynomial()
     else:
         radii, shape = np.r_[0, np.geomspace(1e-7, 1, 2**20) * window.reach(d, 40 + 2 * d)], window.shape
     masses = np.r_[0, np.cumsum(shape((radii[1:] + radii[:-1]) / 2) * np.diff((radii / radii[-1]) ** d))]

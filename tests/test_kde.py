@@ -84,10 +84,16 @@ def test_folding_sums_over_the_images(kinds, kernel, bandwidth):
     assert_within(model.pdf(grid).ravel(), np.exp(truth), 1e-6 * (np.exp(truth) + floor))
 
 
-def test_folding_a_large_sample():
-    x, q = inside_unit_square(60_000), np.random.default_rng(1).random((20_000, 2))
-    truth = folded_reference(x, q[:12], H / 400, ("below", "period"), turns=1)
-    assert_within(KDE(H / 400, **folding(("below", "period"))).fit(x).logpdf(q)[:12], truth, 1e-6)
+@pytest.mark.parametrize("kinds", KINDS)
+@pytest.mark.parametrize("bandwidth", [H / 400, 0.01, [0.05, 0.4]])
+def test_folding_a_large_sample(kinds, bandwidth):
+    x = inside_unit_square(10_000) * 0.8 + [0, 0.2]
+    q = np.r_[[[0, 0], [1, 0.01], [0.999, 1], [0.01, 0.02]], inside_unit_square(10_000, seed=1)]
+    model, truth = KDE(bandwidth, **folding(kinds)).fit(x), folded_reference(x, q[:8], bandwidth, kinds)
+    exact = KDE(bandwidth, rtol=0, **folding(kinds)).fit(x).gradient(q[:8])
+    for m in (100, len(q)):
+        assert_within(model.logpdf(q[:m])[:8], truth, 1e-6)
+        assert_within(model.gradient(q[:m])[:8], exact, 1e-3 * np.exp(truth)[:, None] + 1e-6 * np.abs(exact) + 1e-300)
 
 
 @pytest.mark.parametrize("adaptive", [False, True])

@@ -174,6 +174,12 @@ def test_auto_draws_rounded_data_smoothly(n):
     assert peaks(parzen(x, np.linspace(-7, 7, 1000))) <= 2
 
 
+@pytest.mark.parametrize("bounds", [None, (0, 50)])
+def test_auto_is_not_misled_by_a_cap(bounds):
+    x = np.minimum(np.random.default_rng(0).lognormal(3, 0.5, 20_000).round(2), 50)
+    assert select_bandwidth(x, bounds=bounds) > 0.5
+
+
 def test_auto_is_not_misled_by_resampled_rows_or_an_outlier():
     x = np.random.default_rng(0).normal(size=(2000, 2))
     for columns in (x[:, 0], x):

@@ -1,6 +1,7 @@
 """The distribution function of a Parzen estimate, and its inverse."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def _unfolded(model: Parzen, points: Floats) -> Floats:
 
 
 def _folded(model: Parzen, domain: Domain, points: Floats) -> Floats:
-    """The box from the domain's lowest corner to a point has images. Each one's mass is a signed sum over its corners."""
+    """The box from the domain's lowest corner to a point has images, whose masses are signed sums over corners."""
     margins = model.margins(depth=36)
     first, last = model.samples.low - margins, model.samples.high + margins
     owners, signs, corners = np.arange(len(points)), np.ones(len(points)), points
@@ -71,6 +72,6 @@ def ppf(model: Parzen, shares: Floats) -> Floats:
 
     result, interior = np.where(shares < 0.5, *ends), (shares > 0) & (shares < 1)
     if interior.any():
-        precision = {"xatol": 1e-3 * max(model.rtol, 1e-12) / abs(model.whitener.matrix[0, 0]), "fatol": 0.0}
+        precision: Any = {"xatol": 1e-3 * max(model.rtol, 1e-12) / model.whitener.matrix[0, 0], "fatol": 0.0}
         result[interior] = find_root(excess, (low, high), args=(shares[interior],), tolerances=precision).x
     return result

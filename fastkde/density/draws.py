@@ -18,7 +18,7 @@ def draw(model: Parzen, count: int, rng: np.random.Generator) -> Floats:
         noise *= model.factors[picked, None]
     noise += model.samples.values[picked]
     if model.domain is not None:
-        for axis in np.flatnonzero(model.domain.folded):
+        for axis in np.flatnonzero(model.domain.folded).tolist():
             noise[:, axis] = model.domain.fold(axis, noise[:, axis])
     return noise
 

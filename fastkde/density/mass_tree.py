@@ -70,7 +70,7 @@ def _mass(model: Parzen, points: Floats) -> Floats:
     reach, (_, low, high) = model.margins(-math.log(_tolerance(model) / 10)), model.samples
     box = as_rows(points, "points", False)
     if (box.low <= low - reach).any() or (box.high >= high + reach).all():
-        masses = (points >= high + reach).all(axis=1).astype(np.float64)
+        masses = np.array((points >= high + reach).all(axis=1), np.float64)
         if len(between := np.flatnonzero((points > low - reach).all(axis=1) & (masses == 0))):
             masses[between] = _mass_within(model, points[between], reach)
         return np.asarray(masses)

@@ -25,7 +25,7 @@ def normal_cdf(z: Floats, correlation: Floats, tolerance: float) -> Floats:
     if d > _MOST_AXES:
         from scipy.stats import multivariate_normal
 
-        return np.atleast_1d(multivariate_normal(cov=correlation, seed=0, abseps=1e-5).cdf(z.T))
+        return np.atleast_1d(multivariate_normal(cov=correlation, seed=0).cdf(z.T))
     for share, weight in zip(*_quadrature(np.linalg.eigvalsh(correlation)[0], tolerance), strict=True):
         between = share * correlation + (1 - share) * np.eye(d)
         for i, j in pairs:

@@ -96,7 +96,7 @@ class KDE(Density):
         self.bandwidth_ = float(1 / model.whitener.matrix[0, 0]) if model.d == 1 else model.covariance()
         if model.d == 1 and np.ndim(model.bandwidth) < 2:
             self.bandwidth_ = model.bandwidth.item()
-        self._settings = {
+        self._settings: dict[str, Any] = {
             "box": (model.samples.low, model.samples.high),
             "kernel": kernel,
             "bandwidth": model.bandwidth,
@@ -183,7 +183,7 @@ class KDE(Density):
 
     def _axes(self, dims: Any) -> list[int]:
         d = self.n_features_in_
-        known = {name: axis for axis, name in enumerate(self._labels) if name} | {
+        known: dict[Any, int] = {name: axis for axis, name in enumerate(self._labels) if name} | {
             axis: axis % d for axis in range(-d, d)
         }
         axes = [known.get(dim, -1) if isinstance(dim, str | numbers.Integral) else -1 for dim in dims]

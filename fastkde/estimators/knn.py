@@ -39,7 +39,7 @@ class KNNDensity(Density):
         self.k_ = checked_rank(self.k, rows.size, left_out=False)
         self._record(X, rows)
         self.samples_ = rows.values
-        self._settings = {"box": (rows.low, rows.high), "metric": self.metric}
+        self._settings: dict[str, Any] = {"box": (rows.low, rows.high), "metric": self.metric}
         return self
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 from .. import threads
 from ..arrays import Array, beside
 from ..bandwidth import is_diagonal, root_of
+from ..domain import Domain
 from ..grid import Grid
 from ..inputs import Rows
 from ..planner import Costs
@@ -20,9 +21,11 @@ from ..sums.problem import ROUNDING_SHARE, Moment, Problem
 from .layout import Band, Box, band_to_grid, band_to_lattice
 from .patches import Patch, Planner
 from .regions import AllPoints, GridRegion, Survey
+from .taps import Taps
 
 _MOST_KEPT = 2**25  # nodes that a fitted estimator holds on to
 _AHEAD_MARGIN = 3.0  # in bandwidths around the samples
+_IMAGE_REACH = 20.0  # in bandwidths, from end to end
 _LONGEST_AXIS = 2**14  # Beyond this the band of an axis outgrows the lattice, and the nodes go as points.
 
 
@@ -52,9 +55,18 @@ def solve(problem: Problem, stages: Stages, exact: Callable[[Problem], Array], f
         and (problem.d == 1 or max(points.shape) <= _LONGEST_AXIS)
     ):
         return _Run(problem, stages, exact, forced).on_grid(points)
-    size = stages.COSTS.most_nodes if isinstance(points, Grid) else max(problem.n, stages.COSTS.most_nodes)
-    size = size // problem.d if not problem.moments else max(2**16, size // problem.outputs)
-    return problem.in_blocks(size, lambda part: _Run(part, stages, exact, forced).at_points())
+    return problem.in_blocks(_block(problem, stages), lambda part: _Run(part, stages, exact, forced).at_points())
+
+
+def solve_folded(problem: Problem, stages: Stages, exact: Callable[[Problem], Array], domain: Domain) -> Array:
+    """The sums over the images of scattered queries too, under a diagonal bandwidth, for samples inside the domain."""
+    problem.frame()
+    return problem.in_blocks(_block(problem, stages), lambda part: _Run(part, stages, exact, False, domain).at_points())
+
+
+def _block(problem: Problem, stages: Stages) -> int:
+    size = stages.COSTS.most_nodes if isinstance(problem.points, Grid) else max(problem.n, stages.COSTS.most_nodes)
+    return max(2**16, size // max(problem.d, problem.outputs))
 
 
 def _at_samples(problem: Problem) -> Problem:
@@ -69,15 +81,26 @@ def _identity(*boxes: Box) -> tuple[bytes, ...]:
 
 
 class _Run:
-    def __init__(self, problem: Problem, stages: Stages, exact: Callable[[Problem], Array], forced: bool) -> None:
-        self.problem, self.stages, self.exact = problem, stages, exact
+    def __init__(
+        self,
+        problem: Problem,
+        stages: Stages,
+        exact: Callable[[Problem], Array],
+        forced: bool,
+        domain: Domain | None = None,
+    ) -> None:
+        self.problem, self.stages, self.exact, self.domain = problem, stages, exact, domain
         # The taps' error is at most tolerance · (sum + floor · total weight). With no floor in the promise, a sum must
         # outweigh that term, so it is put far below one sample.
         self.floored = bool(problem.floor_share) and problem.left_out is None
         tolerance = problem.rtol * (1 - ROUNDING_SHARE if self.floored else 0.4)
         floor = problem.floor_share if self.floored else 2.0**-9 / problem.n
+        survey, self.images = Survey(_at_samples(problem) if problem.ahead else problem), 1.0
+        if domain is not None:  # Each image within reach brings its own share of the floor.
+            lengths = (domain.high - domain.low) * survey.matrix.diagonal()
+            self.images = float(np.prod(np.where(domain.folded, 2 + _IMAGE_REACH / lengths, 1)))
         self.planner = Planner(
-            Survey(_at_samples(problem) if problem.ahead else problem), stages.COSTS, tolerance, floor, forced
+            survey, stages.COSTS, tolerance, floor / self.images, forced, domain is not None and domain.periodic
         )
 
     def on_grid(self, grid: Grid) -> Array:
@@ -118,7 +141,7 @@ class _Run:
             assert isinstance(points, Rows)
             return [patch for patch in self.planner.cover(AllPoints(self.planner.survey, points)) if patch.taps]
 
-        options = problem.rtol, problem.floor_share, problem.degree
+        options = problem.rtol, problem.floor_share, problem.degree, self.domain is None
         patches = problem.recall(("plan", options), None, plan) if problem.ahead else plan()
         if not patches:
             return self.exact(problem)
@@ -133,7 +156,7 @@ class _Run:
         nodes = problem.outputs * sum(math.prod(target.shape) for _, target in boxes)
         if problem.memory is not None and nodes <= _MOST_KEPT:
             identity = _identity(*itertools.chain(*boxes)), problem.moments
-            name = "points", problem.ahead, bool(problem.floor_share), bool(problem.moments)
+            name = "points", problem.ahead, bool(problem.floor_share), bool(problem.moments), self.domain is None
             lattices = problem.recall(name, identity, partial(list, map(list, lattices)))
         sums = np.full_like(problem.home, outside, np.float64, "C", shape=(problem.outputs, problem.m))
         for (_, target), outputs in zip(boxes, lattices, strict=True):
@@ -172,13 +195,30 @@ class _Run:
             powers = {output: wanted[output].axes.count(axis) for output in outputs}
             for power in sorted(set(powers.values())):
                 yield from onwards(
-                    self.stages.filter_axis(lattice, band_to_lattice(taps, source, target, axis, power)),
+                    self._filter(lattice, taps, source, target, axis, power),
                     axis + 1,
                     [output for output in outputs if powers[output] == power],
                 )
 
         for column, lattice in enumerate(self._spread(source)):
             yield from onwards(lattice, 0, [i for i, moment in enumerate(wanted) if moment.column == column])
+
+    def _filter(self, lattice: Array, taps: Taps, source: Box, target: Box, axis: int, power: int) -> Array:
+        """Along one axis. A target node also takes what its images would."""
+        result = self.stages.filter_axis(lattice, band_to_lattice(taps, source, target, axis, power))
+        if self.domain is None or not self.domain.folded[axis]:
+            return result
+        origin, scale = source.place[-3, axis], self.planner.survey.matrix[axis, axis]
+        nodes = (target.first_node(axis) + np.arange(target.shape[axis])) * taps.step
+        ends = (source.first_node(axis) + np.array([0, source.shape[axis]])) * taps.step + [-taps.cutoff, taps.cutoff]
+        for pivot, sign, shift in self.domain.maps(axis, *(origin + ends / scale)):
+            images = sign * nodes + scale * ((1 - sign) * (pivot - origin) + shift)
+            if len(near := np.flatnonzero((images >= ends[0]) & (images <= ends[1]))):
+                run, order = slice(near[0], near[-1] + 1), slice(None, None, int(sign))
+                band = band_to_grid(taps, source, axis, images[run][order], power)
+                extra = self.stages.filter_axis(lattice, band._replace(values=band.values * sign**power))
+                result.reshape(-1, len(nodes))[:, run] += extra.reshape(-1, len(near))[:, order]
+        return result
 
     def _certified(self, problem: Problem, sums: Array) -> Array:
         """Finish the sums whose error bound meets the promise, and redo the others. A negative sum is a missing one."""
@@ -187,7 +227,9 @@ class _Run:
             # The promise holds if error·sum + tolerance·floor·total ≤ allowed·(sum − own weight).
             tolerance, allowed = self.planner.tolerance, 0.98 * problem.rtol
             error = tolerance + ROUNDING_SHARE * problem.rtol
-            least += beside(sums, tolerance * self.planner.floor * problem.total_weights() / (allowed - error))
+            least += beside(
+                sums, tolerance * self.planner.floor * self.images * problem.total_weights() / (allowed - error)
+            )
             if problem.left_out is not None:
                 own = 1.0 if problem.weights is None else beside(sums, problem.own_weights())
                 least = least + own * (error / (allowed - error))

@@ -53,7 +53,7 @@ class Band(NamedTuple):
     targets: int
 
 
-def band_to_grid(taps: Taps, box: Box, axis: int, positions: Floats) -> Band:
+def band_to_grid(taps: Taps, box: Box, axis: int, positions: Floats, power: int = 0) -> Band:
     """Onto ascending positions."""
     steps = positions / taps.step - box.first_node(axis)
     blocks = np.append(steps, np.full(-len(steps) % PACKET, steps[-1])).reshape(-1, PACKET)
@@ -62,7 +62,11 @@ def band_to_grid(taps: Taps, box: Box, axis: int, positions: Floats) -> Band:
     counts = np.clip(np.floor(blocks[:, -1] + radius) + 1, 0, box.shape[axis]).astype(np.int64) - starts
     sources = starts[:, None] + np.arange(max(1, counts.max()))
     return Band(
-        taps.filter((blocks[:, None] - sources[..., None]) * taps.step), starts, counts, box.shape[axis], len(steps)
+        taps.filter((blocks[:, None] - sources[..., None]) * taps.step, power),
+        starts,
+        counts,
+        box.shape[axis],
+        len(steps),
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,11 +38,16 @@ class Planner:
     tolerance: float  # of the taps, over all axes
     floor: float
     forced: bool  # whether to use a lattice wherever one is possible
+    wraps: Any = False  # for each axis, whether a sample at one end reaches the queries at the other
 
     def cover(self, region: Region) -> list[Patch]:
         whole = self._lattice(region, self.survey.problem.n)
-        certain = self.forced or whole.cost < self.costs.exact(self.survey.problem, region.queries, pairs=0)
-        if whole.fits and whole.node_cost < whole.cost / 2 and certain:
+        least = self.costs.exact(self.survey.problem, region.queries, pairs=0) + self.costs.setup(self.survey.problem)
+        if (
+            whole.fits
+            and whole.node_cost < max(whole.cost / 2, 2 * self.costs.call)
+            and (self.forced or whole.cost < least)
+        ):
             return [whole.patch]
         return self._cover(region, self._exact_cost(region) / _FINEST, 0)[1]
 
@@ -83,8 +88,9 @@ class Planner:
             taps = design(count, self.tolerance / problem.d, self.floor, not on_grid, problem.degree)
             if taps is None:
                 continue
-            sources = np.maximum(low, region.low - taps.reach), np.minimum(high, region.high + taps.reach)
-            targets = np.maximum(region.low, low - taps.reach), np.minimum(region.high, high + taps.reach)
+            reach = np.where(self.wraps, math.inf, taps.reach)
+            sources = np.maximum(low, region.low - reach), np.minimum(high, region.high + reach)
+            targets = np.maximum(region.low, low - reach), np.minimum(region.high, high + reach)
             # Rounding moves a point by EPS times its distance from the origin.
             if (sources[0] > sources[1]).any() or 32 * EPS * np.abs(sources).max() > problem.rtol:
                 break

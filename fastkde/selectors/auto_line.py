@@ -59,6 +59,8 @@ def _distinct(sample: Sample, x: Floats, weights: Floats | None) -> _Values:
     squares = shares**2
     tied = max(0.0, min(beside, squares.sum() - 1 / sample.size))
     excess = np.minimum(squares, 25 * np.median(squares)).sum() - beside if beside < squares.sum() / 2 else 0.0
+    # Nor may they pair with the values beside them in more than a few times those values' own weight.
+    np.minimum(shares, 8 * np.maximum(np.r_[0, shares[:-1]], np.r_[shares[1:], 0]), out=shares)
     return _Values(x, shares, 1.0, tied, max(excess, 1 / sample.size), step)
 
 
@@ -76,7 +78,9 @@ def _pairs(sample: Sample, values: _Values, bin_width: float) -> Floats:
         rows = Rows(x[:, None], x[:1], x[-1:])
         images = images_near(sample.domain, rows, rows, np.ones((1, 1)), np.asarray(LAGS * bin_width))
         assert images is not None
-        near = np.unique(images.owners)
+        # A value on a wall would tie with its own image.
+        images = images.take(np.flatnonzero(np.abs(images.points[:, 0] - x[images.owners]) > values.step / 2))
+        near = np.flatnonzero(np.minimum(x - sample.domain.low, sample.domain.high - x) < LAGS * bin_width)
         for sign, where, owners in (
             (1, np.r_[x[near], images.points[:, 0]], np.r_[near, images.owners]),
             (-1, x[near], near),

@@ -72,7 +72,7 @@ def _floored(whitener: Floats, floors: Floats) -> Floats:
 
 
 def _robust_means(sample: Sample, sums: Floats, tail: float) -> Floats:
-    """Below the `tail` quantile, a row's log-density falls only logarithmically, and its moments count for as much less."""
+    """Below the `tail` quantile, a row's log-density falls only logarithmically, and its moments count less."""
     rank, softness = min(math.ceil(tail * len(sums)), len(sums) - 1), _PULL / tail
     edge = np.partition(sums[:, 0], rank)[rank]
     depth = np.maximum(edge - sums[:, 0], 0) / softness

@@ -153,12 +153,12 @@ class Sample:
         parts = threads.run(measure, threads.shares(self.d, CHUNK_VALUES / self.rows.size))
         spreads = np.array([spread for part in parts for spread in part]).T
         self.check_varied(spreads[1] > 0)
-        return spreads
+        return np.asarray(spreads)
 
     def scales(self, normal_iqr: float = NORMAL_IQR) -> Floats:
         """The smaller of two estimates of each standard deviation, of those that are positive."""
         _, deviations, ranges = self.spreads
-        return np.where(ranges > 0, np.minimum(deviations, ranges / normal_iqr), deviations)
+        return np.asarray(np.where(ranges > 0, np.minimum(deviations, ranges / normal_iqr), deviations))
 
     def check_varied(self, varied: Any = True) -> None:
         if self.rows.size == 1:
@@ -229,7 +229,7 @@ class Sample:
         result = solve_folded(problem, self.domain)
         result[:, 0] -= np.log(share)
         self.advance()
-        return result
+        return np.asarray(result)
 
     @functools.cached_property
     def _without_one(self) -> tuple[Rows, Floats | None, Any, Any]:

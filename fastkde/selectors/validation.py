@@ -4,8 +4,10 @@ A scan of all widths together finds the basins, and a gradient method descends i
 ties the criterion improves without end as the width goes to 0, so there the width is at least the rounding step.
 """
 
+import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -36,14 +38,22 @@ def likelihood(sample: Sample) -> Width:
 def least_squares(sample: Sample) -> Width:
     """∫ p̂² − 2 · the mean of p̂₋ᵢ(xᵢ). The first term is the mean of an estimate √2 times as wide."""
     typical = sample.d * math.log(2 * math.sqrt(math.pi))
+    own = sample.copy or (1 / sample.size if sample.weights is None else sample.weights)
+
+    @functools.lru_cache(maxsize=4)  # A scan meets each width twice.
+    def means(key: tuple[float, ...], slopes: bool, leave_out: bool) -> tuple[Floats, Floats]:
+        """The mean density and its gradient: with each row left out if asked, and with it put back."""
+        densities, derivatives = _log_densities(sample, np.array(key), slopes, leave_out)
+        terms = np.exp(np.minimum(densities + typical, 600)) * np.vstack([np.ones(len(densities)), derivatives.T])
+        peak = math.exp(min(sample.d * math.log(2) / 2 - sum(key), 600)) / sample.size
+        return sample.mean(terms.T), sample.mean((terms * (1 - own)).T) + peak * np.r_[1, [-1] * sample.d * slopes]
 
     def loss(logs: Floats, slopes: bool) -> tuple[float, Floats]:
-        value, gradient = 0.0, np.zeros(sample.d * slopes)
-        for factor, widths in ((1, logs + math.log(2) / 2), (-2, logs)):
-            densities, derivatives = _log_densities(sample, widths, slopes, leave_out=factor < 0)
-            terms = factor * np.exp(np.minimum(densities + typical, 600))
-            value, gradient = value + sample.mean(terms), gradient + sample.mean(terms[:, None] * derivatives)
-        return float(value), gradient
+        wide, narrow = (tuple((logs + more).round(12)) for more in (math.log(2) / 2, 0))
+        # A row's images would have to be put back with it.
+        square = means(wide, slopes, True)[1] if sample.domain is None else means(wide, slopes, False)[0]
+        total = square - 2 * means(narrow, slopes, True)[0]
+        return float(total[0]), total[1:]
 
     return _global_optimum(sample, loss, unit=abs)
 
@@ -74,7 +84,7 @@ def _global_optimum(sample: Sample, loss: Criterion, unit: Callable[[float], flo
         return path
 
     # Structure finer than the width acts as ties do, and lowers the loss at once. So a clear rise is final.
-    margin = min(1.0, 1000 / sample.size)
+    margin = min(1.0, 200 / sample.size)
     down = scan(-1, lambda values: values[-1] <= min(values) + margin * unit(min(values)))
     up = scan(1, lambda values: min(values[-2:]) < down[0][1] and min(values[-2:]) == min(values))
     path = up[::-1] + down
@@ -93,6 +103,7 @@ def _global_optimum(sample: Sample, loss: Criterion, unit: Callable[[float], flo
         value, gradient = loss(logs, True)
         return (value - values.min()) / size, gradient / size
 
-    limits, options = list(zip(lowest, highest, strict=True)), {"gtol": 1e-6, "ftol": 1e-9, "maxls": 8}
+    limits = list(zip(lowest, highest, strict=True))
+    options: Any = {"gtol": 1e-5, "ftol": 1e-8, "maxls": 8}
     fits = [minimize(scaled, logs, jac=True, method="L-BFGS-B", bounds=limits, options=options) for logs in starts]
     return Width(np.maximum(scales * np.exp(min(fits, key=lambda fit: fit.fun).x), sample.steps), np.eye(sample.d))

@@ -32,7 +32,7 @@ def direct(problem: Problem) -> Floats:
             terms = part.window.shape(radii.ravel()).reshape(radii.shape)
             if part.left_out is not None:
                 terms = np.where(part.left_out[:, None] == np.arange(chunk.start, chunk.stop), 0.0, terms)
-            weights = np.ones((terms.shape[1], 1)) if part.weights is None else part.weights[chunk]
+            weights = np.ones((chunk.stop - chunk.start, 1)) if part.weights is None else part.weights[chunk]
             sums[:, : part.columns] += terms @ weights
             if part.centres is not None:
                 gaps -= part.centres.T[..., None]

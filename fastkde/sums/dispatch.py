@@ -45,6 +45,10 @@ def _check_method(problem: Problem, method: str, on_gpu: bool) -> None:
 
 
 def _planned(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()) -> Array:
+    return _run(problem, on_gpu, engine_for(problem, on_gpu, tried), tried)
+
+
+def engine_for(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()) -> str:
     sizes, weighted = (problem.n, problem.m, problem.d, problem.window), problem.weights is not None
     with np.errstate(over="ignore", invalid="ignore"):  # The engines refuse data that is this wide.
         extents = np.fmin(np.abs(problem.matrix) @ (problem.samples.high - problem.samples.low), 1e99).tolist()
@@ -58,7 +62,7 @@ def _planned(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset()
         and planner.wants_pilot(*sizes)
     ):
         job = job._replace(near=_near_share(problem))
-    return _run(problem, on_gpu, planner.sum_engine(job, on_gpu, tried), tried)
+    return planner.sum_engine(job, on_gpu, tried)
 
 
 def _near_share(problem: Problem) -> float:

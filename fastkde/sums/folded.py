@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Array, Floats, to_host
-from ..bandwidth import root_of
+from ..bandwidth import is_diagonal, root_of
 from ..domain import MOST_IMAGES, Domain, too_many_images
 from ..grid import Grid
 from ..inputs import Rows, as_rows
-from .dispatch import solve
+from .dispatch import engine_for, solve
 from .problem import Problem
 
 _UNDERFLOW = 1500.0  # in natural logarithms, from any scale
@@ -22,6 +23,9 @@ class Images(NamedTuple):
     owners: NDArray[np.int64]  # the query that each is an image of
     points: Floats
     signs: NDArray[np.int8]  # −1 along the axes on which it is mirrored
+
+    def take(self, which: NDArray[np.int64]) -> "Images":
+        return Images(self.owners[which], self.points.take(which, 0), self.signs.take(which, 0))
 
 
 def solve_folded(problem: Problem, domain: Domain | None, on_gpu: bool = False) -> Array:
@@ -67,26 +71,29 @@ def images_near(
         parts = [found]
         for pivot, sign, shift in domain.maps(axis, first[axis], last[axis]):
             low, high = sorted(pivot + sign * (end - shift - pivot) for end in (first[axis], last[axis]))
-            owners = _between(points.values[:, axis], low, high, points.low[axis], points.high[axis])
-            again = _between(found.points[:, axis], low, high, points.low[axis], points.high[axis])
-            owners, moved, signs = map(
-                np.concatenate,
-                zip(
-                    (owners, points.values[owners], np.ones((len(owners), d), np.int8)),
-                    (part[again] for part in found),
-                    strict=True,
-                ),
-            )
-            moved[:, axis], signs[:, axis] = pivot + sign * (moved[:, axis] - pivot) + shift, sign
-            if d > 1 or reach.ndim:
-                settled = ~domain.folded | (np.arange(d) <= axis)
-                gaps = (moved - np.clip(moved, samples.low, samples.high)) * (settled / widths)
-                near = np.einsum("ij,ij->i", gaps, gaps) <= (stretch * (reach[owners] if reach.ndim else reach)) ** 2
-                owners, moved, signs = owners[near], moved[near], signs[near]
-            parts.append(Images(owners, moved, signs))
-            if (most := most - len(owners)) < 0:
+            for source in (None, found):
+                x = (points.values if source is None else source.points)[:, axis]
+                picked = _between(x, low, high, points.low[axis], points.high[axis])
+                if source is None:
+                    new = Images(
+                        picked,
+                        points.values.take(picked, 0).astype(np.float64, copy=False),
+                        np.ones((len(picked), d), np.int8),
+                    )
+                else:
+                    new = source.take(picked)
+                new.points[:, axis], new.signs[:, axis] = pivot + sign * (new.points[:, axis] - pivot) + shift, sign
+                if source is not None or reach.ndim:  # Images of images multiply, so they face the whole distance.
+                    settled = np.flatnonzero(~domain.folded | (np.arange(d) <= axis))
+                    gaps = (new.points[:, j] - new.points[:, j].clip(samples.low[j], samples.high[j]) for j in settled)
+                    squares = sum((gap / widths[j]) ** 2 for j, gap in zip(settled, gaps, strict=True))
+                    new = new.take(
+                        np.flatnonzero(squares <= (stretch * (reach[new.owners] if reach.ndim else reach)) ** 2)
+                    )
+                parts.append(new)
+            if (most := most - len(parts[-1].owners) - len(parts[-2].owners)) < 0:
                 return None
-        found = Images(*map(np.concatenate, zip(*parts, strict=True)))
+        found = Images._make(np.concatenate(field) for field in zip(*parts, strict=True))
     return found
 
 
@@ -99,13 +106,26 @@ def _between(x: Floats, low: float, high: float, least: float, greatest: float) 
 
 
 def _inside(problem: Problem, domain: Domain, on_gpu: bool) -> Floats:
+    """A lattice that stands square to the walls folds itself, and needs no list of images."""
+    _, low, high = problem.samples
+    by_images = partial(_by_images, domain=domain, on_gpu=on_gpu)
+    square = is_diagonal(problem.matrix) and (low >= domain.low).all() and (high <= domain.high).all()
+    narrow = ((domain.high - domain.low) * problem.matrix.diagonal() > 0.1).all()
+    if on_gpu or problem.left_out is not None or not (square and narrow) or engine_for(problem, False) != "lattice":
+        return by_images(problem)
+    from ..lattice import engine, stages
+
+    return np.asarray(engine.solve_folded(replace(problem, floor_share=0.0), stages, by_images, domain))
+
+
+def _by_images(problem: Problem, domain: Domain, on_gpu: bool) -> Floats:
     """An image needs no more accuracy than its query's whole sum, so all are first summed with a floor."""
     assert isinstance(problem.points, Rows)
     floor = 0.0 if problem.window.compact else 2.0**-6 / problem.n
     unscaled = replace(problem, log_scale=np.zeros(problem.columns), rtol=0.45 * problem.rtol)
     images = _images(problem, domain, _reach(problem, domain, -math.log(floor or 1)))
     if images is None:
-        return np.asarray(problem.in_blocks(-(-problem.m // 4), lambda part: _inside(part, domain, on_gpu)))
+        return np.asarray(problem.in_blocks(-(-problem.m // 4), lambda part: _by_images(part, domain, on_gpu)))
     sums = _combined(replace(unscaled, log=False, floor_share=floor), images, on_gpu)[0]
     least = floor * problem.total_weights()[None]
     if floor and len(images.owners):
@@ -218,7 +238,7 @@ def _on_grid(problem: Problem, domain: Domain, on_gpu: bool) -> Floats | None:
             on_gpu,
         )
     ).reshape(*wider.shape, -1)
-    for axis in np.flatnonzero(domain.folded):
+    for axis in np.flatnonzero(domain.folded).tolist():
         layers = np.moveaxis(sums, axis, 0)
         total, start = np.zeros_like(layers, shape=(problem.points.shape[axis], *layers.shape[1:])), 0
         for targets in owners[axis]:

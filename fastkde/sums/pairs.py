@@ -153,6 +153,6 @@ def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, prepared: _Sa
     threads.run(evaluate, threads.chunks(len(leaves), per_task))
     if chain:
         places = {moment: place for place, moment in enumerate(chain, problem.columns)}
-        sums = sums[:, [*range(problem.columns), *map(places.get, problem.moments)]]
+        sums = sums[:, [*range(problem.columns), *(places[moment] for moment in problem.moments)]]
         sums[:, problem.columns :] /= [unit ** len(moment.axes) for moment in problem.moments]
     return np.asarray(problem.finish(sums, shifts if shifts.any() else None))
