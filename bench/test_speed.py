@@ -4,10 +4,11 @@ import pytest
 
 from cases import CASES
 from densities import DENSITIES
+from models import MODELS
 from sweeps import SWEEPS
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:statsmodels")
-@pytest.mark.parametrize("case", CASES + SWEEPS + DENSITIES, ids=lambda case: f"{case.table}: {case.name}")
+@pytest.mark.parametrize("case", CASES + SWEEPS + DENSITIES + MODELS, ids=lambda case: f"{case.table}: {case.name}")
 def test_speed(case, contest):
     contest(case)

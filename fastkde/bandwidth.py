@@ -20,6 +20,8 @@ class Whitener(NamedTuple):
 
 def whitener(bandwidth: Any, d: int, window: Window) -> Whitener:
     """For a number h, a vector of d of them, or a matrix H."""
+    if isinstance(bandwidth, Whitener):
+        return bandwidth
     values = as_floats(bandwidth, "bandwidth")
     if values.shape == (d, d):
         return _matrix_whitener(values, window)

@@ -45,13 +45,35 @@ def _folded(pieces: list[tuple[float, float]], domain: Domain, axis: int) -> lis
         return [(low, high)]
     # What crosses a wall comes back as far inside it.
     pieces = [*pieces, *[(low, low + under)] * int(under > 0), *[(high - over, high)] * int(over > 0)]
+    return _merged(np.clip(pieces, low, high))
+
+
+def _merged(pieces: Floats) -> list[tuple[float, float]]:
     merged: list[tuple[float, float]] = []
-    for first, last in np.clip(sorted(pieces), low, high).tolist():
+    for first, last in sorted(pieces.tolist()):
         if merged and first <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(last, merged[-1][1])
         elif first < last:
             merged.append((first, last))
     return merged
+
+
+def even_grid(lows: Floats, highs: Floats, shape: Any) -> Grid:
+    """Over some boxes. It skips the gaps between them, if those would take most of the nodes."""
+    axes, sizes = [], grid_shape(shape, lows.shape[1])
+    check_result_fits(math.prod(sizes))
+    for low, high, nodes in zip(lows.T, highs.T, sizes, strict=True):
+        pieces = _merged(np.column_stack([low, high]))
+        sparse = np.diff(pieces).sum() < (high.max() - low.min()) / 2 and len(pieces) <= nodes // _NODES_PER_PIECE
+        axes.append(nodes_over(pieces if sparse else [(low.min(), high.max())], nodes))
+    return Grid(*axes)
+
+
+def bulk_grid(samples: Rows, nodes: int) -> Grid:
+    """In one dimension, from the first sample to the last, but for far outliers."""
+    if samples.low == samples.high:
+        return Grid(samples.low)
+    return Grid(nodes_over(covered_pieces(samples, None, 0, 0.0, 0.0, 2), nodes))
 
 
 def neighbour_grid(samples: Rows, shape: Any) -> Grid:

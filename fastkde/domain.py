@@ -82,7 +82,7 @@ def as_domain(bounds: Any, period: Any, samples: Rows) -> Domain | None:
     if bounds is None and period is None:
         return None
     d = len(samples.low)
-    low, high = _walls(bounds, d)
+    low, high = walls_of(bounds, d)
     lengths = _periods(period, d)
     periodic = np.isfinite(lengths)
     if (periodic & (np.isfinite(low) | np.isfinite(high))).any():
@@ -103,7 +103,7 @@ def _is_pair(bounds: Any) -> bool:
     return len(bounds) == 2 and not any(map(np.ndim, bounds))
 
 
-def _walls(bounds: Any, d: int) -> Floats:
+def walls_of(bounds: Any, d: int) -> Floats:
     refusal = (
         f"bounds={bounds!r} is not understood; pass (lo, hi) with lo < hi, or {d} such pair(s), with None if open."
     )

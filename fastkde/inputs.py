@@ -17,6 +17,7 @@ from .grid import Grid
 
 CHUNK_VALUES = 2**18  # of input, in a task that only reads or copies them
 _CONVERTED_VALUES = 2**16
+_UNINTERRUPTED_VALUES = 2**22  # in one compiled call, during which Ctrl-C waits
 _NO_WEIGHTS = for_kernel(np.empty(0))
 
 
@@ -53,7 +54,7 @@ def weights_for_kernel(weights: Floats | None) -> Floats:
 def kernel_chunks(values: Array, weights: Floats | None, share: slice) -> Iterator[tuple[int, Floats, Floats]]:
     """The first index, rows and weights of each piece of a share. What needs converting comes in cache-sized pieces."""
     ready = values.dtype == np.float64 and values.flags.c_contiguous
-    size = max(1, share.stop - share.start if ready else _CONVERTED_VALUES // values.shape[1])
+    size = max(1, (_UNINTERRUPTED_VALUES if ready else _CONVERTED_VALUES) // values.shape[1])
     for start in range(share.start, share.stop, size):
         piece = slice(start, min(start + size, share.stop))
         yield start, for_kernel(values[piece]), weights_for_kernel(None if weights is None else weights[piece])

@@ -12,6 +12,8 @@ from .lattice import stages
 from .lattice.layout import Box
 from .lattice.taps import COUNTS
 from .neighbors.api import knn_density, kth_distance
+from .normals import moments_of
+from .selectors import select_bandwidth
 from .sums.api import parzen
 from .sums.dispatch import solve
 from .sums.problem import Problem
@@ -34,6 +36,9 @@ def steps() -> Iterator[Callable[[], object]]:
                 yield partial(solve, problem if engine != "nearby" else replace(problem, points=rows), engine, False)
         for count in COUNTS:
             yield partial(_lattice_stages, samples, count)
+    yield partial(select_bandwidth, samples[:, 0])
+    yield partial(select_bandwidth, samples)  # Its moments take a form of the pair loop that the sums above do not.
+    yield partial(moments_of, rows, None)
     wide = rng.normal(size=(2**13 + 1, 9))
     for method in ("faiss", "approximate"):
         yield partial(kth_distance, wide, wide[:600], 2, method=method)

@@ -1,9 +1,10 @@
-"""The four functions in plain NumPy, straight from their definitions: slow, and short enough to check by eye.
+"""The estimates in plain NumPy, straight from their definitions: slow, and short enough to check by eye.
 
 Nothing here shares a formula or a constant with the fast code, and the input is not checked. Only a bandwidth
 given by name comes from the library.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -177,3 +178,49 @@ def knn_density(
         logs.append(math.log(count / len(r)) - _log_ball(_ORDERS[metric], d) - d * math.log(radius))
     result = _shaped(logs, points)
     return result if log else np.exp(result)
+
+
+def local_polynomial(
+    samples: ArrayLike,
+    values: ArrayLike,
+    points: Any,
+    bandwidth: ArrayLike = 1.0,
+    *,
+    kernel: Kernel = "gaussian",
+    degree: int = 1,
+    span: float | None = None,
+    structure: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Floats:
+    """At each point, the constant term of the weighted least-squares polynomial about it. No fit may be singular."""
+    x, y = _rows(samples), np.asarray(values, dtype=np.float64)
+    w = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=np.float64)
+    d, fits = x.shape[1], []
+    terms = [list(axes) for k in range(degree + 1) for axes in itertools.combinations_with_replacement(range(d), k)]
+    for gaps, used in _differences(x, points):
+        seen = gaps
+        if structure is not None:
+            seen = np.sqrt(np.maximum((gaps @ np.asarray(structure) * gaps).sum(axis=1, keepdims=True), 0))
+        width = bandwidth if span is None else np.sort(np.linalg.norm(seen, axis=1))[int(span * len(x) + 1e-5) - 1]
+        logs = _log_window(kernel, _root(width, seen.shape[1], kernel), seen)
+        roots = np.sqrt(w[used] * np.exp(logs - logs.max()))
+        design = np.column_stack([gaps[:, axes].prod(axis=1) for axes in terms])
+        fits.append(np.linalg.pinv(design * roots[:, None])[0] * roots @ y[used])
+    return _shaped(fits, points)
+
+
+def radial_basis(
+    points: Any, centres: ArrayLike, bandwidth: ArrayLike, *, kernel: Kernel = "gaussian", normalize: bool = True
+) -> Floats:
+    """K(x − ξⱼ) for each point and centre, divided if asked by its sum over the centres."""
+    basis = kernel_sum(centres, points, bandwidth, kernel=kernel, weights=np.eye(len(_rows(centres))))
+    return basis / basis.sum(axis=-1, keepdims=True) if normalize else basis
+
+
+def posterior(
+    samples: ArrayLike, labels: ArrayLike, points: Any, bandwidth: ArrayLike, *, kernel: Kernel = "gaussian"
+) -> Floats:
+    """P(j | x), from a Parzen estimate of each class and its share of the samples."""
+    members = np.asarray(labels)[:, None] == np.unique(labels)
+    sums = kernel_sum(samples, points, bandwidth, kernel=kernel, weights=members)
+    return np.asarray(sums / sums.sum(axis=-1, keepdims=True))

@@ -16,6 +16,7 @@ from .inputs import CHUNK_VALUES
 
 _NODES_PER_LEAF = 4
 _SMALLEST_SHARE = 2**13  # samples in a subtree that is worth a task of its own
+_LARGEST_SHARE = 2**23  # values in one, which bounds the wait for Ctrl-C
 
 
 class Frame(NamedTuple):
@@ -58,6 +59,7 @@ def single_leaf(table: Floats, count: int, axes: int) -> Tree:
 def build_tree(table: Floats, count: int, axes: int, leaf_size: int) -> Tree:
     """Reorder the table into a kd-tree over its first `axes` rows."""
     levels = min((4 * threads.count() - 1).bit_length(), (count // _SMALLEST_SHARE).bit_length())
+    levels = max(levels, (count * len(table) // _LARGEST_SHARE).bit_length())
     capacity = _NODES_PER_LEAF * count // leaf_size + 8 * 2**levels
     tree = Tree(table, np.zeros((capacity, 3), np.int64), np.empty((capacity, 2, axes)))
     nodes, spare = tree.nodes, np.empty(table.shape[1])

@@ -5,35 +5,64 @@ concurrent callers, and lets Ctrl-C through.
 """
 
 import functools
+import numbers
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
-
-import numba
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
+class set_num_threads:
+    """Set how many threads a call may use, for the whole process. None restores the default.
+
+    As a context manager, it sets the number back on leaving. The default is the least of the cores that affinity and
+    container limits allow, `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`.
+    """
+
+    _chosen: int | None = None
+
+    def __init__(self, n: int | None) -> None:
+        if n is not None and (not isinstance(n, numbers.Integral) or n < 1):
+            raise ValueError(f"n={n!r} is not a number of threads; pass a whole number of at least 1, or None.")
+        self._before, set_num_threads._chosen = set_num_threads._chosen, n and int(n)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        set_num_threads._chosen = self._before
+
+
 def count() -> int:
-    """The cores that this process may use, or `NUMBA_NUM_THREADS`."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """How many threads a call may use."""
+    return set_num_threads._chosen or _default()
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, count() - 1), thread_name_prefix="fastkde")
+def _default() -> int:
+    from joblib import cpu_count
+
+    limits = (os.environ.get(name, "").partition(",")[0].strip() for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"))
+    return min([cpu_count(), *(int(limit) for limit in limits if limit.isdecimal() and int(limit))])
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(helpers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(helpers, thread_name_prefix="fastkde")
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_default.cache_clear)
 
 
 def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`function` of each task, in order. The calling thread works too, so a busy pool delays nothing."""
-    if len(tasks) < 2 or count() == 1:
+    if len(tasks) < 2 or (workers := count()) == 1:
         return [function(task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     waiting = deque(enumerate(tasks))
@@ -49,12 +78,12 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
         finally:
             waiting.clear()  # After an error or Ctrl-C, the other threads stop at their next task.
 
-    helpers = [_pool().submit(work) for _ in range(min(count(), len(tasks)) - 1)]
+    helpers = [_pool(workers - 1).submit(work) for _ in range(min(workers, len(tasks)) - 1)]
     try:
         work()
     finally:
+        # After an error nobody waits: a task that is under way writes only to memory that it keeps alive.
         helpers = [helper for helper in helpers if not helper.cancel()]
-        wait(helpers)
     for helper in helpers:
         helper.result()
     return results
@@ -68,5 +97,6 @@ def chunks(total: int, longest: float) -> list[slice]:
 
 def shares(total: int, shortest: float, each: int = 1) -> list[slice]:
     """Cut `range(total)` into `each` slices for every thread, or fewer where they would be under `shortest`."""
-    pieces = max(1, min(count() * each, int(total // max(1, shortest))))
+    most = int(total // max(1, shortest))
+    pieces = 1 if most < 2 else min(count() * each, most)
     return chunks(total, -(-total // pieces))

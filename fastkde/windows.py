@@ -36,6 +36,19 @@ class Window:
         """K at radii within the support of a compact window."""
         return np.array([formulas.compact_shape(self.code, radius**2) for radius in radii])
 
+    def log_shape(self, radii: Floats) -> Floats:
+        """log K at any radii. For the hypercube a radius is the largest coordinate."""
+        if self.code in (formulas.GAUSSIAN, formulas.EXPONENTIAL):
+            return -0.5 * radii**2 if self.code == formulas.GAUSSIAN else -radii
+        if self.compact:  # In powers of the gap to the edge, which keeps its digits there.
+            gaps = 1 - radii * self.unit
+            values = np.where(gaps >= 0, self.polynomial()(Polynomial([1, -1]))(np.maximum(gaps, 0)), 0.0)
+            values *= (gaps > 0) | (self.degree == 0)
+        else:
+            values = self.shape(radii.ravel()).reshape(radii.shape)
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(np.maximum(values, 0.0)))
+
     def reach(self, d: int, depth: Any) -> Any:
         """The radius beyond which the window is under e^−depth of its peak."""
         if self.compact:

@@ -1,6 +1,9 @@
 """Data, and the accuracy promise as assertions."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import fastkde
 from fastkde import Grid, reference
 from fastkde.cli.demo import clusters as clusters
 
+ROOT = Path(__file__).parent.parent
 DEVICE = os.environ.get("FASTKDE_TEST_DEVICE", "cpu")
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 WINDOWS = [
@@ -31,6 +35,19 @@ ROUNDING = 2e-13  # what the promise allows at rtol=0, for the reference's round
 
 cpu_only = pytest.mark.skipif(DEVICE != "cpu", reason="concerns the CPU")
 not_simulated = pytest.mark.skipif(SIMULATED, reason="too large for the simulator")
+
+
+def environment(**variables):
+    paths = os.pathsep.join(str(ROOT / folder) for folder in ("", "kernels", "tests"))
+    return {**os.environ, "PYTHONPATH": paths, **variables}
+
+
+def python(*arguments, **variables):
+    """What a new interpreter prints."""
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, cwd=ROOT, env=environment(**variables), capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
 
 
 def sized(full, simulated):

@@ -1,17 +1,21 @@
 """What the estimators share: scikit-learn's validation, pickling, and the methods of a density."""
 
 import abc
-from typing import TYPE_CHECKING, Any, Self
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .. import threads
 from ..arrays import Array, Floats, as_real, is_on_gpu, to_host
+from ..domain import walls_of
 from ..grid import Grid
 from ..inputs import CHUNK_VALUES, Rows, as_rows
+from ..normals import moments_of
 from ..sums.weights import for_density
 
 if TYPE_CHECKING:
@@ -85,9 +89,38 @@ def shares_of(weights: Any, rows: Rows) -> tuple[Rows, Floats | None]:
     return weighted.samples, None if weighted.weights is None else weighted.weights[:, 0] / weighted.weights.sum()
 
 
+@dataclass
+class Pool:
+    """The rows of all classes, from which a class with flat data borrows."""
+
+    rows: Rows
+    weights: Floats | None
+    members: NDArray[np.int64]
+
+    @functools.cached_property
+    def variances(self) -> Floats:
+        return moments_of(self.rows, self.weights, self.members, int(self.members.max()) + 1).variances
+
+
 class Density(DensityMixin, Estimator, abc.ABC):  # type: ignore[misc]
+    _per_axis: ClassVar[tuple[str, ...]] = ()  # the parameters that may hold a vector or a matrix over the columns
+
     @abc.abstractmethod
     def fit(self, X: ArrayLike, y: None = None) -> Self: ...
+
+    @abc.abstractmethod
+    def _fit_class(self, X: Array, weights: Floats | None, pool: Pool) -> Self:
+        """Fit one class of a classifier, however few or flat its rows are."""
+
+    def _on_columns(self, columns: NDArray[np.int64], d: int) -> Self:
+        """Cut the parameters down to some of the d columns."""
+        for name in self._per_axis if len(columns) < d else ():
+            value = getattr(self, name)
+            if name == "bounds" and value is not None:
+                setattr(self, name, walls_of(value, d).T[columns])
+            elif np.shape(value) in ((d,), (d, d)):
+                setattr(self, name, np.asarray(value)[np.ix_(*[columns] * np.ndim(value))])
+        return self
 
     @abc.abstractmethod
     def _density(self, points: Array | Grid, log: bool) -> Any: ...

@@ -1,5 +1,6 @@
 """`KDE`."""
 
+import contextlib
 import numbers
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,13 +21,13 @@ from ..density.draws import draw
 from ..density.model import Parzen
 from ..domain import Domain, as_domain
 from ..grid import Grid
-from ..inputs import Rows, as_count, as_points, check_choice
-from ..selectors import resolve
-from ..selectors.sample import count_weight, quantiles
+from ..inputs import Rows, as_count, as_points, as_rows, check_choice
+from ..selectors import resolve, select_leniently
+from ..selectors.sample import FlatDataError, count_weight, quantiles
 from ..sums.api import checked_options
 from ..sums.weights import for_density
 from ..windows import Shape, as_window
-from .base import Density
+from .base import Density, Pool
 
 
 class KDE(Density):
@@ -52,6 +53,8 @@ class KDE(Density):
     weights_ : array of shape (n,), in proportion to `sample_weight`; or None
     factors_ : array of shape (n,), of each sample's bandwidth; None unless `adaptive`
     """
+
+    _per_axis = ("bandwidth", "bounds", "period")
 
     def __init__(
         self,
@@ -90,6 +93,13 @@ class KDE(Density):
         model = model.adaptive("cpu") if self.adaptive else model
         self._record(X, rows)
         return self._keep(model, self.kernel, copy)
+
+    def _fit_class(self, X: Array, weights: Floats | None, pool: Pool) -> Self:
+        with contextlib.suppress(FlatDataError):
+            return self.fit(X, sample_weight=weights)
+        source = (pool.rows, pool.weights) if len(X) <= X.shape[1] + 1 else (as_rows(X, "X", False), weights)
+        self.bandwidth = select_leniently(self.bandwidth, *source, as_window(self.kernel), pool.variances)
+        return self.fit(X, sample_weight=weights)
 
     def _keep(self, model: Parzen, kernel: str | Shape, copy: float | None) -> Self:
         self.samples_, self.weights_, self.factors_ = model.samples.values, model.weights, model.factors

@@ -2,15 +2,16 @@
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..arrays import Array
+from ..arrays import Array, Floats
 from ..covering import neighbour_grid
 from ..grid import Grid
 from ..inputs import Rows
 from ..neighbors.api import Request, checked_rank, density
-from .base import Density
+from .base import Density, Pool
 
 
 class KNNDensity(Density):
@@ -41,6 +42,14 @@ class KNNDensity(Density):
         self.samples_ = rows.values
         self._settings: dict[str, Any] = {"box": (rows.low, rows.high), "metric": self.metric}
         return self
+
+    def _fit_class(self, X: Array, weights: Floats | None, pool: Pool) -> Self:
+        """A class whose rows are all equal is given a scale by two more along each axis, a pooled deviation away."""
+        if (X[0] == X).all():
+            steps = np.diag(np.sqrt(pool.variances))
+            X = np.concatenate([X, X[0] + steps, X[0] - steps])
+        self.k = self.k and min(self.k, len(X))
+        return self.fit(X)
 
     @property
     def _rows(self) -> Rows:

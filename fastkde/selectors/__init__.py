@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 
 from fastkde_kernels.formulas import HYPERCUBE
 
+from ..arrays import Floats
 from ..domain import Domain, as_domain
-from ..inputs import as_rows, check_choice
+from ..inputs import Rows, as_rows, check_choice
+from ..normals import moments_of, shrunk
 from ..progress import progress
 from ..sums.weights import Weighted, for_density
 from ..windows import Shape, Window, as_window
 from . import auto_line, auto_matrix, normal, plugin, validation
-from .sample import Sample, Width
+from .sample import FlatDataError, Sample, Width
 
 RULES: dict[str, Callable[[Sample], Width]] = {
     "auto": lambda sample: (auto_line if sample.d == 1 else auto_matrix).select(sample),
@@ -73,11 +75,30 @@ def resolve(
         sample = Sample.of(weighted, weight_type, domain, advance)
         sample.check_varied()
         scales, shape = RULES[bandwidth](sample)
-    scales = scales / window.deviation(sample.d)
     if sample.d == 1:
-        return float(scales[0] * np.sqrt(shape[0, 0]))
+        return float(scales[0] / window.deviation(1) * np.sqrt(shape[0, 0]))
+    return _for_window(Width(scales, shape), window)
+
+
+def select_leniently(
+    rule: Any, rows: Rows, weights: Floats | None, window: Window, variances: Floats | None = None
+) -> Floats:
+    """H, in one dimension too. Flat data gets the normal rule, on its covariance shrunk towards `variances`."""
+    try:
+        width = resolve(rule, for_density(rows, weights, False), window)
+        return np.asarray(width if np.ndim(width) else [[width**2]])
+    except FlatDataError:
+        moments, d = moments_of(rows, weights), len(rows.low)
+    covariance = shrunk(moments.covariances[0], moments.variances if variances is None else variances)
+    size = Sample(rows, None if weights is None else weights / weights.sum()).size
+    return _for_window(Width(np.full(d, normal.normal_factor(size, d)), covariance), window)
+
+
+def _for_window(width: Width, window: Window) -> Floats:
+    d, shape = len(width.scales), width.shape
+    scales = width.scales / window.deviation(d)
     if window.code == HYPERCUBE:  # The cube keeps the volume of the tilted window, and stands upright.
         widths = np.sqrt(shape.diagonal())
-        shrink = np.exp(np.linalg.slogdet(shape / widths / widths[:, None])[1] / sample.d)
+        shrink = np.exp(np.linalg.slogdet(shape / widths / widths[:, None])[1] / d)
         shape = np.diag(shape.diagonal() * shrink)
-    return (shape + shape.T) / 2 * np.outer(scales, scales)
+    return np.asarray((shape + shape.T) / 2 * np.outer(scales, scales))

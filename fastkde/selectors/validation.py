@@ -58,6 +58,13 @@ def least_squares(sample: Sample) -> Width:
     return _global_optimum(sample, loss, unit=abs)
 
 
+def best_dips(losses: Any) -> list[int]:
+    """The places of a scan's few lowest local minima, the lowest first."""
+    padded = np.r_[math.inf, losses, math.inf]
+    dips = np.flatnonzero((padded[1:-1] <= padded[:-2]) & (padded[1:-1] < padded[2:]))
+    return sorted(dips.tolist(), key=losses.__getitem__)[:_BASINS]
+
+
 def _global_optimum(sample: Sample, loss: Criterion, unit: Callable[[float], float]) -> Width:
     """`unit` gives, from the best loss, a rise that no noise explains even in a small sample."""
     from scipy.optimize import minimize
@@ -88,9 +95,8 @@ def _global_optimum(sample: Sample, loss: Criterion, unit: Callable[[float], flo
     down = scan(-1, lambda values: values[-1] <= min(values) + margin * unit(min(values)))
     up = scan(1, lambda values: min(values[-2:]) < down[0][1] and min(values[-2:]) == min(values))
     path = up[::-1] + down
-    values = np.array([math.inf, *(value for _, value in path), math.inf])
-    dips = np.flatnonzero((values[1:-1] <= values[:-2]) & (values[1:-1] < values[2:]))
-    starts = [path[dip][0] for dip in sorted(dips, key=lambda dip: values[dip + 1])[:_BASINS]]
+    values = np.array([value for _, value in path])
+    starts = [path[dip][0] for dip in best_dips(values)]
     if sample.d > 1:
         tied = sample.steps > 0
         corners = [tied, *np.diag(tied)[tied][:_BASINS]] if tied.sum() > 1 else [tied] * int(tied.any())

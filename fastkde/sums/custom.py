@@ -29,7 +29,7 @@ def direct(problem: Problem) -> Floats:
                 squares /= part.query_widths[:, None] ** 2
             # Rounding the radius to 15 digits lets a sample exactly on an edge at r = 1 land there.
             radii = np.sqrt(np.where(np.abs(squares - 1) < 1e-15, 1.0, squares))
-            terms = part.window.shape(radii.ravel()).reshape(radii.shape)
+            terms = part.window.shape(radii.ravel()).reshape(radii.shape) ** (1 + part.squared)
             if part.left_out is not None:
                 terms = np.where(part.left_out[:, None] == np.arange(chunk.start, chunk.stop), 0.0, terms)
             weights = np.ones((chunk.stop - chunk.start, 1)) if part.weights is None else part.weights[chunk]

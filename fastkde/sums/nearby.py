@@ -41,7 +41,8 @@ def solve(problem: Problem, exact: Callable[[Problem], Floats], radii: tuple[flo
     near = problem.samples.take(kept)
     result = exact(replace(problem, samples=near, weights=weights, left_out=left_out, rtol=rtol, memory=None))
     dropped = problem.total_weights()[None] * 2.0 ** -(radii[0] ** 2)
-    failed = result[:, : problem.columns] <= replace(problem, moments=()).finish(dropped / (problem.rtol - rtol))
+    whole = 1 if problem.relative else problem.columns
+    failed = result[:, :whole] <= replace(problem, moments=()).finish(dropped / (problem.rtol - rtol))[:, :whole]
     if not problem.floor_share and len(redo := np.flatnonzero(failed.any(axis=1))):
         result[redo] = solve(problem.at(redo), exact, radii[1:]) if radii[1:] else exact(problem.at(redo))
     return result

@@ -139,7 +139,8 @@ def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, prepared: _Sa
         leaves = tables.leaves_of(tables.build_tree(queries, m, frame.axes, PACKET))
         per_task = min(4 * longest, max(4 * shortest, len(leaves) / 16 / threads.count()))
     else:
-        leaves = tables.runs_as_leaves(m, PACKET * min(longest, max(shortest, m // (8 * PACKET * threads.count()))))
+        run = threads.shares(-(-m // PACKET), shortest, each=8)[0].stop
+        leaves = tables.runs_as_leaves(m, PACKET * min(longest, run))
         per_task = 1
     sums, shifts = np.empty((m, problem.columns + len(chain))), np.empty(m)
 
@@ -147,7 +148,13 @@ def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, prepared: _Sa
         work = aligned(pair_sums.work_size(problem.d, problem.columns))
         extras = None
         if node_scales is not None:
-            extras = Extras(steps, node_scales, query_row, aligned(pair_sums.extra_work_size(problem.d, len(chain))))
+            extras = Extras(
+                steps,
+                node_scales,
+                query_row,
+                problem.squared,
+                aligned(pair_sums.extra_work_size(problem.d, len(chain))),
+            )
         pair_sums.sum_leaves(recipes, samples, node_weights, queries, leaves[chunk], work, sums, shifts, extras)
 
     threads.run(evaluate, threads.chunks(len(leaves), per_task))

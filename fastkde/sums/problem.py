@@ -25,7 +25,7 @@ Kept = TypeVar("Kept")
 
 
 class Moment(NamedTuple):
-    """The mean, over the terms of one column's sum, of a product of components of xᵢ − q in bandwidths."""
+    """One column's sum with each term times some components of xᵢ − q, in bandwidths, over the first column's sum."""
 
     column: int
     axes: tuple[int, ...]  # ascending
@@ -51,7 +51,9 @@ class Problem:
     left_out: Array | None = None  # for each query, the sample that is the query itself and does not count, or −1
     sample_widths: Floats | None = None  # Each multiplies the bandwidth, by at least 1.
     query_widths: Floats | None = None  # the same for each query; the moments do not depend on either
+    squared: bool = False  # whether K² takes the place of a compact K, or of a user's
     moments: tuple[Moment, ...] = ()
+    relative: bool = False  # whether the later columns are divided by the first too. Far out, their logs would cancel.
     centres: Floats | None = None  # (m, d): the moments are taken about these offsets from the queries
     memory: dict[Hashable, Any] | None = None  # what calls with the same samples, weights and bandwidth have built
     ahead: bool = False  # whether to build for calls to come, and not for these queries alone
@@ -83,7 +85,7 @@ class Problem:
     @property
     def needs_pairs(self) -> bool:
         """Whether only the direct and tree engines can do it."""
-        return any(extra is not None for extra in (self.sample_widths, self.query_widths, self.centres))
+        return self.squared or any(extra is not None for extra in (self.sample_widths, self.query_widths, self.centres))
 
     def recall(self, name: Hashable, identity: object, build: Callable[[], Kept]) -> Kept:
         """What `build` returns, from memory if the last of that `name` had this `identity`."""
@@ -158,18 +160,16 @@ class Problem:
 
     def finish(self, sums: Array, shifts: Array | None = None) -> Array:
         """The result, from the unscaled sums · 2^−shifts. It may overwrite `sums`."""
-        if not self.moments:
+        if not (self.moments or self.relative):
             return self._scaled(sums, shifts)
-        totals = sums[:, : self.columns]
-        divisors = np.where(totals > 0, totals, math.inf)
-        for output, moment in enumerate(self.moments, self.columns):
-            sums[:, output] /= divisors[:, moment.column]
-        self._scaled(totals, shifts)
+        whole = 1 if self.relative else self.columns
+        sums.T[whole:] /= np.where(sums[:, 0] > 0, sums[:, 0], math.inf)
+        self._scaled(sums[:, :whole], shifts)
         return sums
 
     def _scaled(self, sums: Array, shifts: Array | None) -> Array:
         """In place."""
-        log_scale = beside(sums, self.log_scale)
+        log_scale = beside(sums, self.log_scale[: sums.shape[1]])
         if self.log:
             with np.errstate(divide="ignore"):
                 np.log(sums, out=sums)

@@ -79,6 +79,7 @@ class Extras(NamedTuple):
     )
     node_scales: Floats  # the smallest scale in each node
     query_row: int
+    squared: bool  # whether the terms are squared
     work: Floats  # rows: the queries' scale, their centre, the moments, and for each of those its latest terms
 
 
@@ -208,6 +209,8 @@ def _add_samples(
             inside = square <= tile(load(own, _EDGE * PACKET, PACKET), _STEP)
             terms = where(inside, _compact_shape(recipe.window, square), 0.0)
         if extras is not None:
+            if extras.squared:
+                terms = terms * terms
             _add_moments(recipe, table, first, query, terms, columns, extras)
         a, b, c, e = split(terms, _STEP)
         for column in range(columns):
@@ -351,12 +354,17 @@ def _write_query(
         if work[top] > 0:
             sums[index, column] = work[top] - queries[len(queries) - 1 - columns + column, query] + work[top + PACKET]
             with_twins |= sums[index, column] > 0
+    if extras is not None:  # The twins lie at the query, and so away from its centre.
+        for moment in range(len(extras.moments)):
+            parent, axis = extras.moments[moment, 0], extras.moments[moment, 1]
+            weight = sums[index, columns + parent if parent >= 0 else -1 - parent]
+            sums[index, columns + moment] = -weight * extras.work[(1 + axis) * PACKET + lane]
     factor = math.exp2(-shift) if with_twins else 1.0
     for column in range(columns):
         sums[index, column] += factor * work[(_COLUMN_ROWS * column + _TOTAL) * PACKET + lane]
     if extras is not None:
         for moment in range(len(extras.moments)):
-            sums[index, columns + moment] = factor * extras.work[(1 + d + moment) * PACKET + lane]
+            sums[index, columns + moment] += factor * extras.work[(1 + d + moment) * PACKET + lane]
     shifts[index] = 0.0 if with_twins else shift
 
 

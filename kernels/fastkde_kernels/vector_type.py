@@ -82,6 +82,7 @@ for _name, _emit in {
     "add": ir.IRBuilder.fadd,
     "sub": ir.IRBuilder.fsub,
     "mul": ir.IRBuilder.fmul,
+    "truediv": ir.IRBuilder.fdiv,
     "and": ir.IRBuilder.and_,
     "or": ir.IRBuilder.or_,
 }.items():

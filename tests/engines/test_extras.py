@@ -40,7 +40,7 @@ def test_moments(d, method, leave_out):
     totals = logsumexp(logs, axis=1)
     assert result[:, :2] == pytest.approx(totals, abs=1e-8)
     for output, (column, axes) in enumerate(moments, 2):
-        shares = np.exp(logs[..., column] - totals[:, column, None])
+        shares = np.exp(logs[..., column] - totals[:, 0, None])
         size = (shares * (4 + np.linalg.norm(u, axis=2)) ** len(axes)).sum(axis=1)
         assert (np.abs(result[:, output] - (shares * u[..., list(axes)].prod(axis=2)).sum(axis=1)) < 2e-8 * size).all()
 

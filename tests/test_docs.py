@@ -1,0 +1,24 @@
+"""Every example in the README and the manual runs. Those on one page share their names."""
+
+import re
+
+import pytest
+
+from support import ROOT, python
+
+PAGES = {
+    page: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
+
+
+@pytest.mark.parametrize("page", [page for page, examples in PAGES.items() if examples], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    script = f"import os; os.chdir({str(tmp_path)!r})\n" + "\n".join(PAGES[page]) + "\nprint('finished')"
+    assert python("-W", "error::RuntimeWarning", "-c", script, MPLBACKEND="agg").endswith("finished\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
