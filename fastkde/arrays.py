@@ -1,11 +1,14 @@
 """Turns what users pass into arrays of real numbers."""
 
+import mmap
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .progress import tracked
 
 Floats = NDArray[np.float64]
 Array = Any  # a NumPy array, or a CuPy one. NumPy's functions hand the second kind over to CuPy.
@@ -14,6 +17,22 @@ Array = Any  # a NumPy array, or a CuPy one. NumPy's functions hand the second k
 def is_on_gpu(value: object) -> bool:
     device = getattr(value, "__dlpack_device__", None)
     return not isinstance(value, np.ndarray) and device is not None and device()[0] in (2, 13)  # CUDA, or managed
+
+
+def is_lazy(value: object) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def lazy_array(value: Any) -> Array:
+    """A Dask array, from one or from Dask's columns."""
+    return value.to_dask_array() if hasattr(type(value), "to_dask_array") else value
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether an array is a view of a file, which may be larger than memory."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
 
 
 def to_host(array: Array) -> NDArray[Any]:
@@ -69,7 +88,7 @@ def in_blocks(count: int, size: int, compute: Callable[[slice], Array]) -> Array
         return first
     result = np.empty_like(first, shape=(count, *first.shape[1:]))
     result[:size] = first
-    for start in range(size, count, size):
+    for start in tracked(range(size, count, size), "evaluating"):
         result[start : start + size] = compute(slice(start, min(start + size, count)))
     return result
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import threads
 from .arrays import Array, Floats, as_real, to_host
 from .domain import Domain
 from .grid import Grid
@@ -95,9 +96,15 @@ def covered_pieces(
     some = _subsample(column, None if weights is None else to_host(weights))
     first, last = some[int(_TAIL * len(some))], some[-1 - int(_TAIL * len(some))]
     fence = (last - first) / 2 + margin
-    bulk = column[(column >= first - fence) & (column <= last + fence)]
-    if high - low + 2 * margin > 2 * (float(bulk.max()) - float(bulk.min()) + 2 * margin):
-        low, high = float(bulk.min()), float(bulk.max())
+
+    def bulk_ends(chunk: slice) -> tuple[float, float]:
+        x = column[chunk].astype(np.float64)
+        x = x[(x >= first - fence) & (x <= last + fence)]
+        return x.min(initial=first), x.max(initial=last)
+
+    ends = np.ravel(threads.run(bulk_ends, threads.chunks(len(column), 2**17))).tolist()
+    if high - low + 2 * margin > 2 * (max(ends) - min(ends) + 2 * margin):
+        low, high = min(ends), max(ends)
 
     # The estimate must vanish at both sides of a gap, or a quadrature would spread what is left of it across.
     some = np.r_[low, some[(some > low) & (some < high)], high]

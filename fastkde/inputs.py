@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from fastkde_kernels.rows import RANGE_ROWS, widen_range
 
 from . import threads
-from .arrays import Array, Floats, as_real, for_kernel, is_on_gpu, to_host
+from .arrays import Array, Floats, as_real, for_kernel, is_mapped, is_on_gpu, to_host
 from .grid import Grid
 
 CHUNK_VALUES = 2**18  # of input, in a task that only reads or copies them
+STREAMED_VALUES = 2**21  # in one block of a memory map
 _CONVERTED_VALUES = 2**16
 _UNINTERRUPTED_VALUES = 2**22  # in one compiled call, during which Ctrl-C waits
 _NO_WEIGHTS = for_kernel(np.empty(0))
@@ -39,6 +40,11 @@ class Rows(NamedTuple):
 
     def take(self, which: Any) -> "Rows":
         return self._replace(values=take(self.values, which))
+
+
+def is_streamed(rows: Rows) -> bool:
+    """Whether they are too many to copy from their file."""
+    return rows.values.size > STREAMED_VALUES and is_mapped(rows.values)
 
 
 def take(array: Array, which: Any) -> Array:
@@ -78,6 +84,16 @@ def _column_range(values: Array) -> tuple[Floats, Floats]:
     return (boxes[0][0], boxes[0][1]) if len(boxes) == 1 else (np.min(boxes, axis=0)[0], np.max(boxes, axis=0)[1])
 
 
+def check_shape(shape: tuple[int, ...], name: str, d: int | None = None) -> int:
+    """Returns the number of columns."""
+    if len(shape) > 2 or (not shape and d != 1):
+        raise ValueError(f"{name} has shape {shape}; pass one row for each point, or a 1-D array in one dimension.")
+    columns = shape[1] if len(shape) == 2 else 1
+    if d not in (None, columns):
+        raise ValueError(f"{name} has shape {shape}, but samples has {d} column(s); pass an array of shape (m, {d}).")
+    return columns
+
+
 def as_rows(value: Any, name: str, on_gpu: bool, d: int | None = None) -> Rows:
     """Samples, or with `d` the points that go with them."""
     if isinstance(value, Rows):
@@ -85,13 +101,7 @@ def as_rows(value: Any, name: str, on_gpu: bool, d: int | None = None) -> Rows:
     values = as_real(value, name)
     if not on_gpu:
         values = to_host(values)
-    shape = values.shape
-    if values.ndim == 1 or (values.ndim == 0 and d == 1):
-        values = values.reshape(-1, 1)
-    if values.ndim != 2:
-        raise ValueError(f"{name} has shape {shape}; pass one row for each point, or a 1-D array in one dimension.")
-    if d is not None and values.shape[1] != d:
-        raise ValueError(f"{name} has shape {shape}, but samples has {d} column(s); pass an array of shape (m, {d}).")
+    values = values.reshape(len(values) if values.ndim else 1, check_shape(values.shape, name, d))
     if not values.size:
         raise ValueError(f"{name} is empty; pass at least one point.")
     low, high = _column_range(values)
@@ -100,13 +110,16 @@ def as_rows(value: Any, name: str, on_gpu: bool, d: int | None = None) -> Rows:
     return Rows(values, low, high)
 
 
-def as_points(points: Any, samples: Rows, on_gpu: bool) -> Rows | Grid:
-    """The queries. For leave-one-out they are the samples."""
-    d = len(samples.low)
-    if points is None:
-        if samples.size < 2:
-            raise ValueError("points=None leaves one sample out, which needs at least two samples.")
-        return samples
+def as_queries(points: Any, samples: Rows, on_gpu: bool) -> Rows | Grid:
+    """For leave-one-out they are the samples."""
+    if points is not None:
+        return as_points(points, len(samples.low), on_gpu)
+    if samples.size < 2:
+        raise ValueError("points=None leaves one sample out, which needs at least two samples.")
+    return samples
+
+
+def as_points(points: Any, d: int, on_gpu: bool) -> Rows | Grid:
     if not isinstance(points, Grid):
         return as_rows(points, "points", on_gpu, d)
     if len(points.axes) != d:

@@ -134,6 +134,11 @@ def wants_pilot(n: int, m: int, d: int, window: Window) -> bool:
     return window.code == GAUSSIAN and 1 < d <= 3 and direct_cost(n, m, d, window) > 40 * _TINY
 
 
+def wants_spans(job: Job) -> bool:
+    """Whether prefix sums are worth trying, for a sum with moments or with a width for each query."""
+    return job.d == 1 and job.window.compact and job.rtol >= 1e-10 and job.m > 1000 and job.n * job.m > 2e7
+
+
 def sum_engine(job: Job, on_gpu: bool, tried: Collection[str] = ()) -> str:
     """The cheapest engine that has not been `tried`."""
     n, m, d, window = job.n, job.m, job.d, job.window

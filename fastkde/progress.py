@@ -2,18 +2,31 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
+Step = TypeVar("Step")
 DELAY = 1.0  # seconds of work before a bar appears
 
 
 @contextlib.contextmanager
-def progress(description: str, total: float | None = None, unit: str = " steps") -> Iterator[Callable[..., object]]:
-    """Gives a function to call with each amount that is done."""
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[], object]]:
+    """Gives a function to call after each step."""
     if not ("ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())):
-        yield lambda amount=1: None
+        yield lambda: None
         return
     from tqdm import tqdm
 
-    with tqdm(desc=description, total=total, unit=unit, unit_scale=total is not None, delay=DELAY, leave=False) as bar:
+    with tqdm(desc=description, total=total, unit=" steps", delay=DELAY, leave=False) as bar:
         yield bar.update
+
+
+def tracked(steps: Sequence[Step], description: str) -> Iterator[Step]:
+    """Each of some equal steps in turn."""
+    if len(steps) < 2:
+        yield from steps
+        return
+    with progress(description, len(steps)) as advance:
+        for step in steps:
+            yield step
+            advance()

@@ -4,12 +4,14 @@ The loops release the GIL and take short chunks of work. Unlike Numba's own thre
 concurrent callers, and lets Ctrl-C through.
 """
 
+import contextlib
 import functools
 import numbers
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
@@ -37,9 +39,22 @@ class set_num_threads:
         set_num_threads._chosen = self._before
 
 
+_limit: ContextVar[int | None] = ContextVar("fastkde_threads", default=None)
+
+
+@contextlib.contextmanager
+def limited(n: int) -> Iterator[None]:
+    """For calls from this thread alone."""
+    token = _limit.set(n)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
 def count() -> int:
     """How many threads a call may use."""
-    return set_num_threads._chosen or _default()
+    return _limit.get() or set_num_threads._chosen or _default()
 
 
 @functools.cache
@@ -78,7 +93,10 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
         finally:
             waiting.clear()  # After an error or Ctrl-C, the other threads stop at their next task.
 
-    helpers = [_pool(workers - 1).submit(work) for _ in range(min(workers, len(tasks)) - 1)]
+    helpers = [
+        _pool(max(workers, set_num_threads._chosen or _default()) - 1).submit(work)
+        for _ in range(min(workers, len(tasks)) - 1)
+    ]
     try:
         work()
     finally:

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastkde import KDE, Grid, KNNDensity, knn_density, reference, tables
+from fastkde import KDE, Grid, KNNDensity, knn_density, reference, tables, windows
 from fastkde.lattice import stages
 from support import WINDOWS, assert_within, clusters
 
@@ -152,7 +152,7 @@ def test_cdf_ppf_and_draws_of_every_window(kernel, adaptive):
 def test_draws_in_three_dimensions_have_the_windows_covariance(kernel):
     matrix = np.array([[2, 1, 0], [1, 1, 0], [0, 0, 0.5]])
     model = KDE(matrix, kernel).fit(np.zeros((1, 3)))
-    covariance = np.cov(model.sample(200_000, 0).T) / model._model.window.deviation(3) ** 2
+    covariance = np.cov(model.sample(200_000, 0).T) / windows.WINDOWS[kernel].deviation(3) ** 2
     assert covariance == pytest.approx(matrix, abs=0.03)
 
 

@@ -79,6 +79,15 @@ def test_structure(size, structure, degree):
     assert fit == pytest.approx(reference.local_polynomial(x, noisy(x), x[:30], **options), abs=1e-7)
 
 
+@pytest.mark.parametrize("kernel", ["tricube", "tophat", "cosine"])
+@pytest.mark.parametrize("size", [{"span": 0.5}, {"bandwidth": 2.5}])
+def test_wide_windows_on_a_line(size, kernel):
+    x, options = clusters(40_000, 1) + 1e6, {"kernel": kernel, "degree": 2, **size}
+    y, weights = noisy(x), np.random.default_rng(2).random(len(x))
+    truth = reference.local_polynomial(x, y, x[:12], weights=weights, **options)
+    assert KernelRegression(**options).fit(x, y, weights).predict(x)[:12] == pytest.approx(truth, abs=1e-7)
+
+
 def test_far_from_the_data():
     assert KernelRegression(1, degree=0).fit(LINE, 2 * LINE + 100).predict([60, 1e6]) == pytest.approx([118, 118])
     linear = KernelRegression(1).fit(LINE, 2 * LINE + 100)

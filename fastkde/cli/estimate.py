@@ -90,14 +90,15 @@ def _on_grid(options: argparse.Namespace) -> bool:
 
 def _by_parzen(rows: Rows, options: argparse.Namespace) -> tuple[Any, Array, dict[str, Any]]:
     kernel, width, d = options.kernel or "gaussian", options.bandwidth or "auto", len(rows.low)
+    given: Any = rows  # Checked rows spare each call a pass over the file.
     if isinstance(width, str):
-        width = select_bandwidth(rows.values, width, kernel=kernel)
+        width = select_bandwidth(given, width, kernel=kernel)
     elif len(width) == 1:
         width = width[0]
     scales = axis_scales(width, d, WINDOWS[kernel])
     points = covering_grid(rows, None, *scales, options.grid) if _on_grid(options) else _given_points(options)
     settings = {"bandwidth": width, "kernel": kernel, "rtol": 1e-6 if options.rtol is None else options.rtol}
-    density = parzen(rows.values, points, log=options.log, method=options.method, device=options.device, **settings)
+    density = parzen(given, points, log=options.log, method=options.method, device=options.device, **settings)
     return points, density, settings
 
 

@@ -1,6 +1,7 @@
 """The distribution function of a Parzen estimate, and its inverse."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,8 @@ def _folded(model: Parzen, domain: Domain, points: Floats) -> Floats:
     return np.asarray(np.bincount(owners, signs * _unfolded(model, corners), len(points)), np.float64)
 
 
-def ppf(model: Parzen, shares: Floats) -> Floats:
-    """In one dimension. Where the distribution function is flat at the share, it is some point of that stretch."""
+def ppf(model: Parzen, distribution: Callable[[Floats], Floats], shares: Floats) -> Floats:
+    """The inverse of `distribution`, within the reach of `model`. Where that is flat, it is any point there."""
     from scipy.optimize.elementwise import find_root
 
     margin = model.margins(depth=745)[0] / (1 + 1e-6 * model.window.compact)
@@ -67,7 +68,7 @@ def ppf(model: Parzen, shares: Floats) -> Floats:
         low, high, *ends = np.clip([low, high, *ends], model.domain.low[0], model.domain.high[0])
 
     def excess(x: Floats, share: Floats) -> Floats:
-        inside = cdf(model, Rows(x.reshape(-1, 1), np.array([low]), np.array([high]))).reshape(x.shape)
+        inside = distribution(x.ravel()).reshape(x.shape)
         return np.where(x <= low, 0, np.where(x >= high, 1, inside)) - share
 
     result, interior = np.where(shares < 0.5, *ends), (shares > 0) & (shares < 1)

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Parzen:
     rtol: float
     domain: Domain | None = None
     factors: Floats | None = None  # of each sample's bandwidth
+    part_of: float | None = None  # the number of samples in an estimate of which this is one block
     memory: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -77,14 +78,14 @@ class Parzen:
             self._sum,
             points=points,
             log=log,
-            floor_share=1 / self.samples.size if on_grid and not log else 0.0,
+            floor_share=1 / (self.part_of or self.samples.size) if on_grid and not log else 0.0,
             memory=self.memory,
-            ahead=not on_grid and 16 * points.size < self.samples.size,
+            ahead=not (on_grid or self.part_of) and 16 * points.size < self.samples.size,
         )
 
     def density(self, points: Any, log: bool, device: str | None = None) -> Any:
         def compute(on_gpu: bool) -> Array:
-            queries = as_points(points, self.samples, on_gpu and self.domain is None)
+            queries = as_points(points, self.d, on_gpu and self.domain is None)
             problem = self.problem(queries, log)
             if on_gpu:
                 if self.factors is not None:
@@ -94,8 +95,9 @@ class Parzen:
 
         return run_on(device, (points,), compute)
 
-    def gradient(self, points: Rows | Grid) -> Floats:
+    def gradient(self, points: Any) -> Floats:
         """For the Gaussian, ∇p = p · H⁻¹ · the local mean of xᵢ − x."""
+        points = as_points(points, self.d, False)
         check_result_fits(points.size * (self.d + 1))
         moments = tuple(Moment(0, (axis,)) for axis in range(self.d))
         problem = replace(self.problem(points), moments=moments)
@@ -111,9 +113,9 @@ class Parzen:
         gradient *= sums[:, 0]
         return gradient.T.reshape(*points.shape, self.d)
 
-    def adaptive(self, device: str | None) -> "Parzen":
+    def adaptive(self, device: str | None) -> Self:
         """Abramson's rule: each width goes as the inverse root of this estimate at its sample."""
-        logs = self.density(self.samples.values, log=True, device=device)
+        logs = self.density(self.samples, log=True, device=device)
         return replace(self, factors=np.exp((self.shares @ logs - logs) / 2))
 
     def margins(self, depth: float) -> Floats:
@@ -126,7 +128,7 @@ class Parzen:
         given = np.asarray(self.bandwidth, np.float64)
         return (given + given.T) / 2 if given.ndim == 2 else np.diag(np.broadcast_to(given, self.d) ** 2)
 
-    def marginal(self, axes: list[int]) -> "Parzen":
+    def marginal(self, axes: list[int]) -> Self:
         values, low, high = self.samples
         samples = Rows(np.ascontiguousarray(values[:, axes]), low[axes], high[axes])
         return replace(self, samples=samples, bandwidth=self.covariance()[np.ix_(axes, axes)], domain=self._on(axes))
@@ -134,7 +136,7 @@ class Parzen:
     def _on(self, axes: list[int]) -> Domain | None:
         return self.domain.on_axes(axes) if self.domain is not None and self.domain.folded[axes].any() else None
 
-    def conditional(self, axes: list[int], values: Floats) -> "Parzen":
+    def conditional(self, axes: list[int], values: Floats) -> Self:
         """Each Gaussian, cut at the given values, is a Gaussian with a new weight and a new centre."""
         given, rest = self.marginal(axes), [axis for axis in range(self.d) if axis not in axes]
         matrix, covariance = given.whitener.matrix, self.covariance()

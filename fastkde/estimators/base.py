@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .. import threads
-from ..arrays import Array, Floats, as_real, is_on_gpu, to_host
+from ..arrays import Array, Floats, as_real, is_lazy, is_on_gpu, lazy_array, to_host
 from ..domain import walls_of
 from ..grid import Grid
-from ..inputs import CHUNK_VALUES, Rows, as_rows
+from ..inputs import CHUNK_VALUES, Rows, as_points, as_rows
 from ..normals import moments_of
 from ..sums.weights import for_density
 
@@ -53,7 +53,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _record(self, X: Any, rows: Rows) -> None:
         """Mark the estimator as fitted to `X`. A `fit` that fails before this leaves an earlier one whole."""
-        validate_data(self, X if hasattr(X, "columns") else rows.values, skip_check_array=True)
+        validate_data(self, _header(X, len(rows.low)), skip_check_array=True)
         name = getattr(X, "name", "")  # of a series
         unnamed = [name if isinstance(name, str) else ""] * len(rows.low)
         self._labels = [str(label) for label in getattr(self, "feature_names_in_", unnamed)]
@@ -65,16 +65,26 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return X
         if X is None:
             raise ValueError("X is None; pass points, or call the functions for leave-one-out values.")
-        values = self._table(X, "X")
+        values = lazy_array(X) if is_lazy(X) else self._table(X, "X")
         if values.ndim < 2 and self.n_features_in_ > 1:
             raise ValueError(
                 f"X is 1-D, but the estimator has {self.n_features_in_} features. Reshape your data with "
                 "X.reshape(1, -1) if it is one point."
             )
-        values = values.reshape(-1, 1) if values.ndim < 2 else values
+        values = values.reshape(1, 1) if not values.ndim else values[:, None] if values.ndim == 1 else values
         if hasattr(X, "columns") or values.shape[1] != self.n_features_in_:
-            validate_data(self, X if hasattr(X, "columns") else values, skip_check_array=True, reset=False)
+            validate_data(self, _header(X, values.shape[1]), skip_check_array=True, reset=False)
         return values
+
+    def _queries(self, X: Any) -> Rows | Grid:
+        return as_points(self._points(X), self.n_features_in_, False)
+
+
+def _header(X: Any, d: int) -> Any:
+    """What scikit-learn needs for the number and the names of the columns."""
+    if not hasattr(X, "columns"):
+        return np.empty((1, d))
+    return X._meta if is_lazy(X) else X
 
 
 def _copy(values: Array) -> Array:
@@ -143,6 +153,10 @@ class Density(DensityMixin, Estimator, abc.ABC):  # type: ignore[misc]
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-density."""
+        if is_lazy(X):
+            from ..lazy.sums import weighted_mean
+
+            return weighted_mean(self.logpdf(X), sample_weight)
         rows, shares = shares_of(sample_weight, as_rows(self._points(X), "X", False))
         return float(np.average(to_host(self._density(rows.values, log=True)), weights=shares))
 

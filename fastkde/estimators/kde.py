@@ -1,33 +1,34 @@
 """`KDE`."""
 
 import contextlib
+import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from fastkde_kernels.formulas import GAUSSIAN
-
-from ..arrays import Array, Floats, as_floats, to_host
+from ..arrays import Array, Floats, as_floats, is_lazy
 from ..bandwidth import axis_scales
 from ..covering import covering_grid
-from ..density import cumulative
-from ..density.draws import draw
-from ..density.model import Parzen
+from ..density.cumulative import ppf
+from ..density.estimate import Estimate
 from ..domain import Domain, as_domain
 from ..grid import Grid
-from ..inputs import Rows, as_count, as_points, as_rows, check_choice
-from ..selectors import resolve, select_leniently
-from ..selectors.sample import FlatDataError, count_weight, quantiles
-from ..sums.api import checked_options
+from ..inputs import Rows, as_count, as_rows
+from ..selectors import census_for, resolve, select_in_blocks, select_leniently
+from ..selectors.sample import FlatDataError, count_weight
+from ..selectors.summary import domain_of
+from ..sums.api import Options
 from ..sums.weights import for_density
-from ..windows import Shape, as_window
+from ..windows import Shape, Window, as_window
 from .base import Density, Pool
+
+if TYPE_CHECKING:
+    from ..lazy.model import BlockParzen
 
 
 class KDE(Density):
@@ -78,9 +79,9 @@ class KDE(Density):
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """For samples of shape (n, d), or (n,) in one dimension."""
-        window = checked_options(self.kernel, self.rtol, "auto")
-        if self.device is not None:
-            check_choice(self.device, "device", ("cpu", "cuda"))
+        window, rtol, *_ = Options.checked(self.kernel, self.rtol, "auto", self.device)
+        if is_lazy(X) or is_lazy(sample_weight):
+            return self._fit_blocks(X, sample_weight, window, rtol)
         rows = self._samples(X, owned=True)
         weighted = for_density(rows, sample_weight, False)
         copy = count_weight(weighted, self.weight_type)
@@ -88,11 +89,33 @@ class KDE(Density):
         samples = weighted.samples if domain is None else domain.wrapped(weighted.samples)
         bandwidth = as_floats(resolve(self.bandwidth, weighted, window, self.weight_type, domain), "bandwidth").copy()
         weights = None if weighted.weights is None else weighted.weights[:, 0]
-        model = Parzen(samples, weights, window, bandwidth, float(self.rtol), domain)
+        model = Estimate(samples, weights, window, bandwidth, rtol, domain)
         model.problem(samples)  # Refuses a bad bandwidth, or a window that cannot be normalised.
         model = model.adaptive("cpu") if self.adaptive else model
         self._record(X, rows)
         return self._keep(model, self.kernel, copy)
+
+    def _fit_blocks(self, X: Any, weights: Any, window: Window, rtol: float) -> Self:
+        """The state is the Dask arrays, an estimate on the corners of their box, and the steps that lead from there."""
+        import dask
+
+        from ..lazy.blocks import DaskBlocks
+
+        blocks, width = DaskBlocks(X, weights), self.bandwidth
+        census = census_for(width, blocks, self.weight_type)
+        domain = domain_of(blocks, census, self.bounds, self.period)
+        if isinstance(width, str):
+            width = select_in_blocks(width, blocks, window, self.weight_type, domain, census)
+        census, domain, width = cast(Any, dask).compute(census, domain, width, traverse=False)
+        corners = census.box._replace(values=np.array(census.box[1:]))
+        corners = corners if domain is None else domain.wrapped(corners)
+        outline = Estimate(corners, None, window, as_floats(width, "bandwidth").copy(), rtol, domain)
+        outline.problem(corners)
+        self._record(X, corners)
+        self._keep(outline, self.kernel, math.exp(-census.log_weight) if self.weight_type == "counts" else None)
+        self.samples_, self.weights_, self._built = X, weights, {}
+        self._settings["steps"] = [("adaptive", None)] if self.adaptive else []
+        return self
 
     def _fit_class(self, X: Array, weights: Floats | None, pool: Pool) -> Self:
         with contextlib.suppress(FlatDataError):
@@ -101,11 +124,11 @@ class KDE(Density):
         self.bandwidth = select_leniently(self.bandwidth, *source, as_window(self.kernel), pool.variances)
         return self.fit(X, sample_weight=weights)
 
-    def _keep(self, model: Parzen, kernel: str | Shape, copy: float | None) -> Self:
+    def _keep(self, model: Estimate, kernel: str | Shape, copy: float | None) -> Self:
         self.samples_, self.weights_, self.factors_ = model.samples.values, model.weights, model.factors
-        self.bandwidth_ = float(1 / model.whitener.matrix[0, 0]) if model.d == 1 else model.covariance()
-        if model.d == 1 and np.ndim(model.bandwidth) < 2:
-            self.bandwidth_ = model.bandwidth.item()
+        self.bandwidth_ = (
+            model.covariance() if model.d > 1 else model.bandwidth.item() ** (0.5 if model.bandwidth.ndim == 2 else 1)
+        )
         self._settings: dict[str, Any] = {
             "box": (model.samples.low, model.samples.high),
             "kernel": kernel,
@@ -118,32 +141,43 @@ class KDE(Density):
         return self
 
     @property
-    def _model(self) -> Parzen:
+    def _model(self) -> "Estimate | BlockParzen":
         check_is_fitted(self)
         if "model" not in self._built:
             settings = self._settings
-            self._built["model"] = Parzen(
-                Rows(self.samples_, *settings["box"]),
-                self.weights_,
-                as_window(settings["kernel"]),
-                settings["bandwidth"],
-                settings["rtol"],
-                settings["domain"] and Domain(*settings["domain"]),
-                self.factors_,
-            )
-        model: Parzen = self._built["model"]
+            options = as_window(settings["kernel"]), settings["bandwidth"], settings["rtol"]
+            domain, box = settings["domain"] and Domain(*settings["domain"]), settings["box"]
+            if "steps" not in settings:
+                built: Any = Estimate(Rows(self.samples_, *box), self.weights_, *options, domain, self.factors_)
+            else:
+                from ..lazy.model import BlockParzen
+
+                built = BlockParzen.of(
+                    self.samples_, self.weights_, Estimate(Rows(np.array(box), *box), None, *options, domain)
+                )
+                for method, *arguments in settings["steps"]:
+                    built = getattr(built, method)(*arguments)
+            self._built["model"] = built
+        model: Estimate | BlockParzen = self._built["model"]
         return model
 
-    def _gaussian(self, method: str) -> Parzen:
-        if self._model.window.code != GAUSSIAN:
+    def _at(self, points: Any) -> "Estimate | BlockParzen":
+        if not (is_lazy(points) and isinstance(self._model, Estimate)):
+            return self._model
+        from ..lazy.model import BlockParzen
+
+        return BlockParzen.around(self._model)
+
+    def _need_gaussian(self, method: str) -> None:
+        check_is_fitted(self)
+        if self._settings["kernel"] != "gaussian":
             raise ValueError(f"{method} needs kernel='gaussian'.")
-        return self._model
 
     def _density(self, points: Array | Grid, log: bool) -> Any:
-        return self._model.density(points, log, self.device)
+        return self._at(points).density(points, log, self.device)
 
     def grid(self, shape: Any = None) -> Grid:
-        model = self._model
+        model = self._model.sketch
         deviations, margins = axis_scales(model.bandwidth, model.d, model.window)
         if model.factors is not None:
             deviations, margins = deviations * model.factors.min(), margins * np.quantile(model.factors, 0.999)
@@ -151,45 +185,46 @@ class KDE(Density):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Draws of shape (n_samples, d). `random_state` is anything that `numpy.random.default_rng` takes."""
-        return draw(self._model, as_count(n_samples, "n_samples", 0), np.random.default_rng(random_state))
+        return self._model.draw(as_count(n_samples, "n_samples", 0), np.random.default_rng(random_state))
 
-    def cdf(self, X: ArrayLike | Grid) -> Floats:
+    def cdf(self, X: ArrayLike | Grid) -> Any:
         """The mass at or below each point in every coordinate, to within `rtol` of the whole."""
-        model = self._model if self._model.d == 1 else self._gaussian("cdf in several dimensions")
-        return cumulative.cdf(model, as_points(self._points(X), model.samples, False))
+        points = self._points(X)
+        if self.n_features_in_ > 1:
+            self._need_gaussian("cdf in several dimensions")
+        return self._at(points).cdf(points)
 
     def ppf(self, q: ArrayLike) -> Any:
         """In one dimension, the inverse of `cdf`, in the shape of `q`."""
-        if self._model.d > 1:
+        model = self._model
+        if self.n_features_in_ > 1:
             raise ValueError("ppf needs one dimension; take a marginal first.")
-        return cumulative.ppf(self._model, _as_shares(q, "q"))[()]
+        return ppf(model.sketch, model.cdf, _as_shares(q, "q"))[()]
 
-    def gradient(self, X: ArrayLike | Grid) -> Floats:
+    def gradient(self, X: ArrayLike | Grid) -> Any:
         """The gradient of the density, with a last axis of length d."""
-        model = self._gaussian("gradient")
-        return model.gradient(as_points(self._points(X), model.samples, False))
+        self._need_gaussian("gradient")
+        points = self._points(X)
+        return self._at(points).gradient(points)
 
     def level(self, mass: ArrayLike) -> Any:
         """The density whose contour holds the share `mass` of the samples, in the shape of `mass`."""
-        shares, model = 1 - _as_shares(mass, "mass"), self._model
-        densities = to_host(self._density(model.samples.values, log=False))
-        if model.weights is None:
-            return np.quantile(densities, shares)
-        order = np.argsort(densities)
-        return quantiles(densities[order], model.shares[order], self._settings["copy"], shares)[()]
+        return self._model.level(1 - _as_shares(mass, "mass"), self._settings["copy"], self.device)[()]
 
     def marginal(self, dims: Any) -> "KDE":
         """The fitted estimate of some of the variables, given by position or by column name."""
-        model, axes = self._gaussian("marginal"), self._axes(dims if np.ndim(dims) else [dims])
-        return self._derived(model.marginal(axes), axes, self._settings["copy"])
+        self._need_gaussian("marginal")
+        axes = self._axes(dims if np.ndim(dims) else [dims])
+        return self._derived(axes, self._settings["copy"], "marginal", axes)
 
     def conditional(self, given: Mapping[Any, float]) -> "KDE":
         """The fitted estimate of the other variables, where those in `{dim: value}` have these values."""
-        model, axes = self._gaussian("conditional"), self._axes(list(given))
-        rest, values = [axis for axis in range(model.d) if axis not in axes], as_floats(list(given.values()), "given")
+        self._need_gaussian("conditional")
+        axes, values = self._axes(list(given)), as_floats(list(given.values()), "given")
+        rest = [axis for axis in range(self.n_features_in_) if axis not in axes]
         if not rest or values.ndim > 1:
             raise ValueError("given must map some of the variables, but not all, to one number each.")
-        return self._derived(model.conditional(axes, values), rest, None)
+        return self._derived(rest, None, "conditional", axes, values)
 
     def _axes(self, dims: Any) -> list[int]:
         d = self.n_features_in_
@@ -201,18 +236,30 @@ class KDE(Density):
             raise ValueError(f"dims {dims!r} are not distinct variables; pass column names, or positions below {d}.")
         return axes
 
-    def _derived(self, model: Parzen, axes: list[int], copy: float | None) -> "KDE":
+    def _derived(self, axes: list[int], copy: float | None, method: str, *arguments: Any) -> "KDE":
+        """An estimator of those `axes`, around what that method of the model gives."""
+        whole = getattr(self._model, method)(*arguments)
+        model = whole if isinstance(whole, Estimate) else whole.outline
         derived: KDE = clone(self).set_params(bandwidth=model.bandwidth, bounds=None, period=None)
         if model.domain is not None:
             (low, high, periodic), walled = model.domain, model.domain.walled
             derived.bounds = [
                 ends if wall else None for *ends, wall in zip(low.tolist(), high.tolist(), walled, strict=True)
             ]
-            derived.period = np.where(periodic, high - low, None).tolist()  # type: ignore[call-overload]
+            derived.period = [
+                turn if cyclic else None for turn, cyclic in zip((high - low).tolist(), periodic, strict=True)
+            ]
         derived.n_features_in_, derived._labels = len(axes), [self._labels[axis] for axis in axes]
         if hasattr(self, "feature_names_in_"):
             derived.feature_names_in_ = self.feature_names_in_[axes]
-        return derived._keep(replace(model), self._settings["kernel"], copy)
+        derived._keep(model, self._settings["kernel"], copy)
+        if "steps" in self._settings:
+            derived.samples_, derived.weights_, derived._built = self.samples_, self.weights_, {"model": whole}
+            derived._settings = self._settings | {
+                "copy": copy,
+                "steps": [*self._settings["steps"], (method, *arguments)],
+            }
+        return derived
 
 
 def _as_shares(values: ArrayLike, name: str) -> Floats:

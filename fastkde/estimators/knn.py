@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Floats, is_lazy
 from ..covering import neighbour_grid
+from ..density.estimate import Estimate
 from ..grid import Grid
 from ..inputs import Rows
 from ..neighbors.api import Request, checked_rank, density
+from ..selectors.summary import census_of
+from ..windows import WINDOWS
 from .base import Density, Pool
 
 
@@ -36,8 +39,15 @@ class KNNDensity(Density):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """For samples of shape (n, d), or (n,) in one dimension."""
         Request(self.k, self.metric, self.method, self.device).check()
-        rows = self._samples(X, owned=True)
-        self.k_ = checked_rank(self.k, rows.size, left_out=False)
+        if is_lazy(X):
+            from ..lazy.blocks import DaskBlocks
+
+            census = census_of(DaskBlocks(X)).compute()
+            rows, count = census.box._replace(values=X), int(census.starts[-1])
+        else:
+            rows = self._samples(X, owned=True)
+            count = rows.size
+        self.k_ = checked_rank(self.k, count, left_out=False)
         self._record(X, rows)
         self.samples_ = rows.values
         self._settings: dict[str, Any] = {"box": (rows.low, rows.high), "metric": self.metric}
@@ -58,7 +68,16 @@ class KNNDensity(Density):
 
     def _density(self, points: Array | Grid, log: bool) -> Any:
         request = Request(self.k_, self._settings["metric"], self.method, self.device, self._built)
-        return density(self._rows, points, request, log)
+        if not (is_lazy(self.samples_) or is_lazy(points)):
+            return density(self._rows, points, request, log)
+        values = density(self.samples_, points, request, log)
+        return values if is_lazy(points) else values.compute()
 
     def grid(self, shape: Any = None) -> Grid:
-        return neighbour_grid(self._rows, shape)
+        rows = self._rows
+        if is_lazy(rows.values):
+            from ..lazy.model import BlockParzen
+
+            corners = Estimate(rows._replace(values=np.array(rows[1:])), None, WINDOWS["gaussian"], 1.0, 0.0)
+            rows = BlockParzen.of(rows.values, None, corners).sketch.samples
+        return neighbour_grid(rows, shape)

@@ -20,7 +20,7 @@ from ..selectors.sample import Sample
 from .base import Pool, shares_of
 from .clusters import k_means
 from .parametric import NormalDensity
-from .supervised import normalised
+from .supervised import greatest, normalised
 
 
 class _Run(NamedTuple):
@@ -144,15 +144,13 @@ class GaussianMixture(NormalDensity):
 
     def predict_proba(self, X: ArrayLike | Grid) -> Floats:
         """Each component's responsibility, along a last axis."""
-        given = self._points(X)
-        points = self._rows(given)
+        points = self._queries(X)
         return normalised(self._normals.log_densities(points), log=False).T.reshape(*points.shape, -1)
 
     def predict(self, X: ArrayLike | Grid) -> Any:
         """The likeliest component."""
-        given = self._points(X)
-        points = self._rows(given)
-        return self._normals.log_densities(points).argmax(axis=0).reshape(points.shape)
+        points = self._queries(X)
+        return greatest(self._normals.log_densities(points)).reshape(points.shape)
 
     def fit_predict(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).predict(X)

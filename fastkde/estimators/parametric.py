@@ -26,12 +26,8 @@ class NormalDensity(Density):
     @abc.abstractmethod
     def _normals(self) -> Normals: ...
 
-    def _rows(self, points: Any) -> Rows | Grid:
-        means = self._normals.means
-        return as_points(points, Rows(means, means[0], means[0]), False)
-
     def _density(self, points: Array | Grid, log: bool) -> Any:
-        logs = self._normals.log_density(self._rows(points))
+        logs = self._normals.log_density(as_points(points, self.n_features_in_, False))
         with np.errstate(over="ignore"):
             return logs if log else np.exp(logs, out=logs)
 
@@ -123,7 +119,7 @@ class BayesianGaussian(NormalDensity):
         """Learn from more samples. Any sequence of calls equals one `fit` to them all."""
         if not hasattr(self, "posterior_mean_"):
             return self.fit(X, sample_weight=sample_weight)
-        rows = self._rows(self._points(X))
+        rows = self._queries(X)
         assert isinstance(rows, Rows)
         count, mean = _count_and_mean(rows, sample_weight)
         total = self.n_samples_seen_ + count
@@ -149,9 +145,9 @@ class BayesianGaussian(NormalDensity):
 
 
 def _count_and_mean(rows: Rows, sample_weight: Any) -> tuple[float, Floats]:
-    rows, weights, log_scale, _ = for_density(rows, sample_weight, False)
-    moments = moments_of(rows, None if weights is None else weights[:, 0])
-    return float(np.ldexp(moments.totals[0], round(log_scale[0] / np.log(2)))), moments.means[0]
+    weighted = for_density(rows, sample_weight, False)
+    moments = moments_of(weighted.samples, weighted.given())
+    return float(moments.totals[0]), moments.means[0]
 
 
 def as_covariance(value: Any, name: str, d: int) -> Floats:
@@ -189,7 +185,7 @@ class Uniform(Density):
         return self.fit(np.array([low - margins, high + margins]))
 
     def _density(self, points: Array | Grid, log: bool) -> Any:
-        queries = as_points(points, Rows(self.low_[None], self.low_, self.high_), False)
+        queries = as_points(points, self.n_features_in_, False)
         columns = np.ix_(*queries.axes) if isinstance(queries, Grid) else queries.values.T
         sides = ((x >= low) & (x <= high) for x, low, high in zip(columns, self.low_, self.high_, strict=True))
         inside, height = functools.reduce(np.logical_and, sides), -np.log(self.high_ - self.low_).sum()

@@ -13,7 +13,7 @@ from sklearn.utils.validation import column_or_1d
 from .. import threads
 from ..arrays import Array, Floats, as_floats
 from ..grid import Grid
-from ..inputs import Rows, as_points, as_rows, check_result_fits
+from ..inputs import Rows, as_rows, check_result_fits
 from ..sums.weights import for_density
 from .base import Estimator
 
@@ -24,10 +24,6 @@ class Supervised(Estimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if count is not None and len(y) != count:
             raise ValueError(f"y has {len(y)} rows, but X has {count}; pass one for each.")
-
-    def _queries(self, X: Any) -> Rows | Grid:
-        points, box = self._points(X), np.zeros(self.n_features_in_)
-        return as_points(points, Rows(box[None], box, box), False)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Supervised):  # type: ignore[misc]
@@ -86,9 +82,8 @@ class Classifier(ClassifierMixin, Supervised, abc.ABC):  # type: ignore[misc]
             check_classification_targets(y)
         classes = np.unique(y)
         members = np.searchsorted(classes, y)
-        rows, scaled, log_scale, kept = for_density(rows, weights, False)
-        weights = None if scaled is None else np.ldexp(scaled[:, 0], round(log_scale[0] / np.log(2)))
-        return rows, classes, members if kept is None else members[kept], weights
+        weighted = for_density(rows, weights, False)
+        return weighted.samples, classes, members if weighted.kept is None else members[weighted.kept], weighted.given()
 
     def _log_joint(self, points: Rows | Grid) -> Floats:
         """Where every density is 0, the priors alone remain."""
@@ -96,9 +91,14 @@ class Classifier(ClassifierMixin, Supervised, abc.ABC):  # type: ignore[misc]
         joint = self._log_densities(points)
         with np.errstate(divide="ignore"):
             log_priors = np.log(self.priors_)[:, None]
-        joint += log_priors
-        if joint.min() == -np.inf:
-            joint[:, joint.max(axis=0) == -np.inf] = log_priors
+
+        def weigh(chunk: slice) -> None:
+            part = joint[:, chunk]
+            part += log_priors
+            if part.min() == -np.inf:
+                part[:, part.max(axis=0) == -np.inf] = log_priors
+
+        threads.run(weigh, threads.chunks(points.size, 2**15))
         return joint
 
     def _merits(self, points: Rows | Grid) -> Floats:
@@ -108,7 +108,7 @@ class Classifier(ClassifierMixin, Supervised, abc.ABC):  # type: ignore[misc]
     def predict(self, X: ArrayLike | Grid) -> Any:
         """The class at points of shape (m, d), or on a `Grid`."""
         points = self._queries(X)
-        return self.classes_[self._merits(points).argmax(axis=0)].reshape(points.shape)
+        return self.classes_.take(greatest(self._merits(points))).reshape(points.shape)
 
     def predict_proba(self, X: ArrayLike | Grid) -> Floats:
         """P(j | x), with a last axis in the order of `classes_`."""
@@ -132,6 +132,20 @@ def normalised(logs: Floats, log: bool) -> Floats:
 
     threads.run(normalise, threads.chunks(logs.shape[1], max(256, 2**16 / len(logs))))
     return logs
+
+
+def greatest(merits: Floats) -> NDArray[np.intp]:
+    """`argmax` down each column, which NumPy does slowly."""
+    places = np.zeros(merits.shape[1], np.intp)
+
+    def count_before(chunk: slice) -> None:
+        top, before = merits[:, chunk].max(axis=0), np.ones(chunk.stop - chunk.start, bool)
+        for row in merits[:-1, chunk]:
+            before &= row < top
+            places[chunk] += before
+
+    threads.run(count_before, threads.chunks(len(places), 2**15))
+    return places
 
 
 def as_priors(priors: Any, totals: Array) -> Floats:

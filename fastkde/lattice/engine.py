@@ -17,6 +17,7 @@ from ..domain import Domain
 from ..grid import Grid
 from ..inputs import Rows
 from ..planner import Costs
+from ..progress import tracked
 from ..sums.problem import ROUNDING_SHARE, Moment, Problem
 from .layout import Band, Box, band_to_grid, band_to_lattice
 from .patches import Patch, Planner
@@ -26,6 +27,7 @@ from .taps import Taps
 _MOST_KEPT = 2**25  # nodes that a fitted estimator holds on to
 _AHEAD_MARGIN = 3.0  # in bandwidths around the samples
 _IMAGE_REACH = 20.0  # in bandwidths, from end to end
+_TRACKED = 2**25  # samples in one step of a progress bar
 _LONGEST_AXIS = 2**14  # Beyond this the band of an axis outgrows the lattice, and the nodes go as points.
 
 
@@ -175,7 +177,7 @@ class _Run:
         """A lattice for each column of weights."""
         for weights in self.problem.weight_columns():
             lattice = None
-            for batch in threads.chunks(self.problem.n, self.problem.batch):
+            for batch in tracked(threads.chunks(self.problem.n, min(self.problem.batch, _TRACKED)), "spreading"):
                 part = self.stages.spread(
                     self.problem.samples.values[batch], None if weights is None else weights[batch], box
                 )

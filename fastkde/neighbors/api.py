@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 
 from fastkde_kernels.formulas import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 
-from ..arrays import Array, in_blocks
-from ..devices import run_on
+from ..arrays import Array, in_blocks, is_lazy
+from ..devices import check_device, run_on
 from ..grid import Grid
-from ..inputs import Rows, as_count, as_points, as_rows, box_of, check_choice, rows_of
+from ..inputs import Rows, as_count, as_queries, as_rows, box_of, check_choice, rows_of
 from ..tables import Frame
 from ..windows import log_ball_volume
 from .dispatch import engine_for
-from .search import Search
+from .search import Search, Shell
 
-_METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
+METRICS = {"euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "chebyshev": CHEBYSHEV}
 
 
 class Request(NamedTuple):
@@ -29,8 +29,9 @@ class Request(NamedTuple):
     memory: dict[Any, Search] | None = None  # the searches that earlier calls on the same samples have built
 
     def check(self) -> None:
-        check_choice(self.metric, "metric", _METRICS)
+        check_choice(self.metric, "metric", METRICS)
         check_choice(self.method, "method", ("auto", "tree", "faiss", "approximate"))
+        check_device(self.device)
         if self.k is not None:
             as_count(self.k, "k")
 
@@ -73,6 +74,9 @@ def kth_distance(
     if k is None:
         raise TypeError("k must be a whole number, not None.")
 
+    if is_lazy(samples) or is_lazy(points):
+        return _lazily(samples, points, Request(k, metric, method, device), None)
+
     def distances(search: Search, rows: Rows) -> Array:
         return search.kth(rows) / search.frame.matrix[0, 0]
 
@@ -102,34 +106,48 @@ def knn_density(
 
 
 def density(samples: Any, points: Any, request: Request, log: bool) -> Any:
-    left_out = points is None
+    if is_lazy(samples) or is_lazy(points):
+        return _lazily(samples, points, request, bool(log))
 
     def from_balls(search: Search, rows: Rows) -> Array:
         counts, radii = _balls(search, rows)
-        d = len(rows.low)
-        logs = np.log(radii / search.frame.matrix[0, 0])
-        logs *= -d
-        logs += np.log((counts - left_out) / (search.samples.size - left_out)) - _log_unit_volume(search.metric, d)
-        with np.errstate(over="ignore"):
-            return logs if log else np.exp(logs, out=logs)
+        radii /= search.frame.matrix[0, 0]
+        return ball_density(counts, radii, search.samples.size, len(rows.low), request.metric, points is None, log)
 
     return _evaluate(samples, points, request, from_balls, resolves_ties=True)
 
 
-def _balls(search: Search, rows: Rows) -> tuple[Array, Array]:
+def _lazily(samples: Any, points: Any, request: Request, log: bool | None) -> Any:
+    from ..lazy.neighbors import evaluate
+
+    return evaluate(samples, points, request, log)
+
+
+def ball_density(counts: Array, radii: Array, n: int, d: int, metric: str, left_out: bool, log: bool) -> Array:
+    if not radii.all():
+        raise ValueError("samples are all equal to one of the points, where the density is infinite; use parzen.")
+    logs = np.log(radii)
+    logs *= -d
+    logs += np.log((counts - left_out) / (n - left_out)) - _log_unit_volume(METRICS[metric], d)
+    with np.errstate(over="ignore"):
+        return logs if log else np.exp(logs, out=logs)
+
+
+def widened_at_ties(k: int, radii: Array, shell: Shell) -> tuple[Array, Array]:
     """The count and the radius that each density is made from."""
+    tied = shell.repeated | (radii == 0)
+    return np.where(tied, shell.within, k), np.where(
+        tied & np.isfinite(shell.beyond), (radii + shell.beyond) / 2, radii
+    )
+
+
+def _balls(search: Search, rows: Rows) -> tuple[Array, Array]:
     radii = search.kth(rows)
     which: Any = slice(None)
     if not search.has_repeats and not len(which := np.flatnonzero(radii == 0)):
         return search.k, radii
-    edges = radii[which]
-    within, beyond, repeated = search.shell(rows.take(which), edges)
-    tied = repeated | (edges == 0)
     counts = np.full_like(radii, search.k)
-    counts[which] = np.where(tied, within, search.k)
-    radii[which] = np.where(tied & np.isfinite(beyond), (edges + beyond) / 2, edges)
-    if not radii.all():
-        raise ValueError("samples are all equal to one of the points, where the density is infinite; use parzen.")
+    counts[which], radii[which] = widened_at_ties(search.k, radii[which], search.shell(rows.take(which), radii[which]))
     return counts, radii
 
 
@@ -147,14 +165,14 @@ def _evaluate(
     resolves_ties: bool,
 ) -> Any:
     request.check()
-    metric = _METRICS[request.metric]
+    metric = METRICS[request.metric]
 
     def compute(on_gpu: bool) -> Array:
         rows = as_rows(samples, "samples", on_gpu)
-        queries = as_points(points, rows, on_gpu)
+        queries = as_queries(points, rows, on_gpu)
         # A sample is its own nearest neighbour, so leaving it out means going one further.
         left_out = points is None
-        rank, frame = checked_rank(request.k, rows.size, left_out), _frame(rows, queries)
+        rank, frame = checked_rank(request.k, rows.size, left_out), frame_for(rows, queries)
         engine = engine_for(request.method, on_gpu, rows, queries, frame, rank, metric)
         memory = {} if request.memory is None else request.memory
         search = memory.get(engine)
@@ -169,7 +187,7 @@ def _evaluate(
     return run_on(request.device, (samples, points), compute)
 
 
-def _frame(samples: Rows, points: Rows | Grid) -> Frame:
+def frame_for(samples: Rows, points: Rows | Grid) -> Frame:
     """Scale by a power of two, which changes no digit, so that squares neither overflow nor underflow."""
     # The headroom gives most calls on the same samples the same frame.
     exponent = max(_exponent(samples) + 4, _exponent(points))

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ _TASK_WORK = 2**30  # coordinate differences in a task if nothing is pruned, whi
 
 
 class TreeSearch(Search):
+    _shared: ClassVar[str] = "tree"
+
     @functools.cached_property
     def goal(self) -> kernels.Goal:
         return kernels.goal_for(self.k, self.metric, len(self.samples.low))
@@ -30,6 +33,12 @@ class TreeSearch(Search):
         n, d = self.samples.values.shape
         table = tables.pack(self.samples.values, self.frame, [] if self.repeats is None else [self.repeats])
         return tables.build_tree(table, n, d, planner.neighbour_leaf_size(self.k))
+
+    def with_rank(self, k: int) -> Self:
+        """The same search for another k, which shares what does not depend on it."""
+        other = replace(self, k=k)
+        vars(other)[self._shared] = getattr(self, self._shared)
+        return other
 
     def scaled(self, values: NDArray[Any]) -> Floats:
         return np.asarray(np.multiply(values, self.frame.matrix[0, 0], dtype=np.float64, order="C"))
@@ -66,6 +75,8 @@ class TreeSearch(Search):
 
 
 class SortedSearch(TreeSearch):
+    _shared = "ascending"
+
     @functools.cached_property
     def ascending(self) -> Floats:
         x = self.scaled(self.samples.values[:, 0])

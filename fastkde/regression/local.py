@@ -127,7 +127,8 @@ class LocalPolynomial:
     def _solved(self, problem: Problem, errors: bool) -> Floats:
         """A row for each query: its leverage, its variance and its values."""
         table, pending = np.empty((problem.m, 1 + problem.columns)), np.arange(problem.m)
-        tolerances = _TOLERANCES if self.window.code == GAUSSIAN and problem.d <= 3 else _TOLERANCES[1:]
+        has_shortcut = problem.d <= 3 if self.window.code == GAUSSIAN else problem.d == 1 and self.window.compact
+        tolerances = _TOLERANCES if has_shortcut else _TOLERANCES[1:]
         for rtol in tolerances if self.degree else _TOLERANCES[:1]:
             if rtol < _TOLERANCES[0] and len(pending) < min(problem.m, 64):
                 break
@@ -152,8 +153,9 @@ class LocalPolynomial:
         gram = gram_of(sums[columns : columns + len(products) - 1])
         sizes = np.einsum("iim->im", gram).copy()
         if problem.centres is None:
+            exact = self.window.compact and problem.rtol < _TOLERANCES[0]
             at_query = np.eye(len(degrees))[0][:, None] + np.zeros(problem.m)
-            least = _MARGIN * np.maximum(1e-14 * sizes, problem.rtol * np.maximum(sizes, 1) * (not self.window.compact))
+            least = _MARGIN * np.maximum(1e-14 * sizes, problem.rtol * np.maximum(sizes, 1) * (not exact))
         else:
             at_query = np.array([(-problem.centres[:, list(axes)]).prod(axis=1) for axes in self.terms]) / scales
             least = np.maximum(_COLLINEAR * sizes, _WEIGHTLESS * np.minimum(self._extents(problem), 1) / scales**2)

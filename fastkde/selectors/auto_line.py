@@ -20,6 +20,7 @@ from .sample import NORMAL_IQR, Sample, Width
 
 _WIDTHS = 32 * 2 ** (-np.arange(12) / 4)  # in bins. The next histogram's bins are an eighth as long.
 _LEVELS = 20
+_HEAVIEST_CELL = 2.0**-12  # of a summary's cells. One that weighs more holds a single heavy value.
 _CAUTION = 1.25  # standard errors, and more in a small sample, whose criterion has heavy tails
 _SMALL = 35
 
@@ -53,15 +54,21 @@ def _distinct(sample: Sample, x: Floats, weights: Floats | None) -> _Values:
     shares = np.diff(np.r_[firsts, len(x)]) / len(x) if weights is None else np.add.reduceat(weights, firsts)
     x = x[firsts]
     gaps = np.diff(x)
+    if sample.binned:
+        shares = np.minimum(shares, _HEAVIEST_CELL)
+        return _Values(x, shares, 1.0, max(0.0, np.sum(shares**2) - 1 / sample.size), 1 / sample.size, 0.0)
     step = float(np.median(gaps))
     beside = np.sum(shares[1:] * shares[:-1] * (np.abs(gaps - step) < 0.1 * step))
     # A few heavy values, such as a cap or a code for zero, say nothing about the noise in the rest.
     squares = shares**2
     tied = max(0.0, min(beside, squares.sum() - 1 / sample.size))
     excess = np.minimum(squares, 25 * np.median(squares)).sum() - beside if beside < squares.sum() / 2 else 0.0
-    # Nor may they pair with the values beside them in more than a few times those values' own weight.
-    np.minimum(shares, 8 * np.maximum(np.r_[0, shares[:-1]], np.r_[shares[1:], 0]), out=shares)
-    return _Values(x, shares, 1.0, tied, max(excess, 1 / sample.size), step)
+    return _Values(x, _capped(shares), 1.0, tied, max(excess, 1 / sample.size), step)
+
+
+def _capped(shares: Floats) -> Floats:
+    """A heavy value pairs with those beside it in no more than a few times their own weight."""
+    return np.asarray(np.minimum(shares, 8 * np.maximum(np.r_[0, shares[:-1]], np.r_[shares[1:], 0])))
 
 
 def _histogram(x: Floats, weights: Floats | None, bin_width: float) -> Floats:

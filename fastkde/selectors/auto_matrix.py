@@ -15,7 +15,7 @@ from ..neighbors.repeats import first_of_equal_rows
 from .normal import normal_factor
 from .sample import FlatDataError, Sample, Width
 
-_SHAPE_ROWS, _SIZE_ROWS = 2**11, 2**14
+_SHAPE_ROWS, SIZE_ROWS = 2**11, 2**14
 _TAIL = 0.01
 _PULL = 0.05  # the most that all rows in the tail together add to the local variance
 _PRIOR_ROWS = 4  # for each dimension: how many rows the shape of the covariance counts for
@@ -25,7 +25,7 @@ _RTOL = 1e-4
 
 
 def select(sample: Sample) -> Width:
-    large = sample.thinned(_SIZE_ROWS)
+    large = sample.thinned(SIZE_ROWS)
     try:
         large.check_full_rank()
     except FlatDataError:  # Only rare rows, if any, leave the hyperplane.
@@ -36,7 +36,9 @@ def select(sample: Sample) -> Width:
     start, tail = _power(covariance, -0.5) / normal_factor(small.size, d), max(_TAIL, 2 * outlying)
     whitener = _shaped(_merged(small), scales, _floored(start, floors), floors, tail)
     whitener = _sized(_merged(large), scales, whitener * (large.size / small.size) ** (1 / (d + 4)), floors, tail)
-    root = np.linalg.inv(_floored(whitener * max(1, sample.size / large.size) ** (1 / (d + 4)), floors))
+    root = np.linalg.inv(
+        _floored(whitener * max(1, (sample.stands_for or sample.size) / large.size) ** (1 / (d + 4)), floors)
+    )
     return Width(scales, root @ root.T)
 
 

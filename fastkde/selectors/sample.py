@@ -12,6 +12,7 @@ from .. import threads
 from ..arrays import Floats, to_host
 from ..domain import Domain
 from ..inputs import CHUNK_VALUES, Rows, as_rows, check_choice, spaced_indices
+from ..normals import Moments
 from ..sums.folded import solve_folded
 from ..sums.problem import Moment, Problem
 from ..sums.weights import Weighted, others_share
@@ -41,7 +42,7 @@ def count_weight(weighted: Weighted, weight_type: str) -> float | None:
     check_choice(weight_type, "weight_type", ("importance", "counts"))
     if weight_type == "importance" or weighted.weights is None:
         return None
-    counts = np.ldexp(weighted.weights, round(weighted.log_scale[0] / math.log(2)))
+    counts: Any = weighted.given()
     if (counts % 1).any():
         raise ValueError("weight_type='counts' needs whole-number weights; use 'importance' for others.")
     return 1 / float(counts.sum())
@@ -66,13 +67,17 @@ class Sample:
     copy: float | None = None  # the weight of one count; None if each row is one observation
     domain: Domain | None = None
     advance: Callable[[], object] = lambda: None  # is called after each pair sum
+    # For a stand-in for more samples:
+    stands_for: float | None = None  # their effective number, if this is a subsample
+    binned: bool = False  # whether its equal rows stand for values that differ
+    moments: Moments | None = None  # of them all
 
     @classmethod
-    def of(cls, weighted: Weighted, weight_type: str, domain: Domain | None, advance: Callable[[], object]) -> "Sample":
+    def of(cls, weighted: Weighted, weight_type: str, domain: Domain | None) -> "Sample":
         rows = weighted.samples._replace(values=to_host(weighted.samples.values))
         rows = rows if domain is None else domain.wrapped(rows)
         weights = None if weighted.weights is None else to_host(weighted.weights[:, 0] / weighted.weights.sum())
-        return cls(rows, weights, count_weight(weighted, weight_type), domain, advance)
+        return cls(rows, weights, count_weight(weighted, weight_type), domain)
 
     @property
     def d(self) -> int:
@@ -152,6 +157,8 @@ class Sample:
 
         parts = threads.run(measure, threads.shares(self.d, CHUNK_VALUES / self.rows.size))
         spreads = np.array([spread for part in parts for spread in part]).T
+        if self.moments is not None:
+            spreads[1] = np.sqrt(self.moments.pooled.diagonal() / (1 - 1 / (self.stands_for or self.size)))
         self.check_varied(spreads[1] > 0)
         return np.asarray(spreads)
 
@@ -194,7 +201,11 @@ class Sample:
         if self.d == 1:
             return np.ones((1, 1))
         self.check_full_rank()
-        correlation = self.covariance(self.standardised(self.spreads[1]))
+        if self.moments is None:
+            correlation = self.covariance(self.standardised(self.spreads[1]))
+        else:
+            scales = np.sqrt(self.moments.pooled.diagonal())
+            correlation = self.moments.pooled / scales / scales[:, None]
         if np.linalg.eigvalsh(correlation)[0] < self.d * 2.0**-48:
             raise FlatDataError("the columns of samples are collinear, or an outlier makes them so", "use 'auto'")
         return correlation

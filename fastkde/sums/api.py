@@ -2,21 +2,39 @@
 
 import math
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, beside
+from ..arrays import Array, beside, is_lazy
 from ..bandwidth import whitener
-from ..devices import run_on
+from ..devices import check_device, run_on
 from ..grid import Grid
-from ..inputs import as_points, as_rows, check_choice, check_result_fits
+from ..inputs import as_queries, as_rows, check_choice, check_result_fits
 from ..selectors import resolve
 from ..windows import Shape, UserWindow, Window, as_window
 from . import weights as weighting
 from .dispatch import solve
 from .problem import TIGHTEST, Problem
+
+
+class Options(NamedTuple):
+    window: Window
+    rtol: float
+    method: str
+    device: str | None
+    total: float | None = None  # the number of samples in all, where a call sees one block of them
+
+    @classmethod
+    def checked(cls, kernel: str | Shape, rtol: float, method: str, device: str | None) -> "Options":
+        check_choice(method, "method", ("auto", "direct", "tree", "lattice"))
+        check_device(device)
+        if not isinstance(rtol, numbers.Real) or not (rtol == 0 or TIGHTEST <= rtol <= 1e-2):
+            raise ValueError(
+                f"rtol={rtol!r} is out of range; pass a number from {TIGHTEST} to 0.01, or 0 for the full sum."
+            )
+        return cls(as_window(kernel), float(rtol), method, device)
 
 
 def parzen(
@@ -59,15 +77,24 @@ def parzen(
     -------
     float64 array of shape (m,), `points.shape` for a Grid, or (n,) for None
     """
-    window = checked_options(kernel, rtol, method)
+    options = Options.checked(kernel, rtol, method, device)
+    if any(map(is_lazy, (samples, points, weights))):
+        from ..lazy import sums as lazy
+
+        return lazy.parzen(samples, points, bandwidth, weights, options, bool(log))
+    return density(samples, points, bandwidth, weights, options, bool(log))
+
+
+def density(samples: Any, points: Any, bandwidth: Any, weights: Any, options: Options, log: bool) -> Any:
+    window = options.window
 
     def compute(on_gpu: bool) -> Array:
         rows = as_rows(samples, "samples", on_gpu)
-        queries = as_points(points, rows, on_gpu)
-        weighted = weighting.for_density(rows, weights, on_gpu)
+        queries = as_queries(points, rows, on_gpu)
+        weighted = weighting.for_density(rows, weights, on_gpu, streaming=points is not None)
         d = len(rows.low)
         matrix, log_determinant = whitener(resolve(bandwidth, weighted, window), d, window)
-        total = weighted.samples.size if weighted.weights is None else float(weighted.weights.sum())
+        total = weighted.samples.size if weighted.weights is None else float(weighted.weights.sum(dtype=np.float64))
         left_out = weighted.left_out(rows.size) if points is None else None
         share = None if left_out is None else weighting.others_share(weighted, left_out)
         problem = Problem(
@@ -76,20 +103,20 @@ def parzen(
             queries,
             window,
             matrix * window.unit,
-            float(rtol),
+            options.rtol,
             log_scale=np.array([log_determinant - window.log_mass(d) - math.log(total)]),
-            log=bool(log),
-            floor_share=1 / rows.size if isinstance(queries, Grid) and not log else 0.0,
+            log=log,
+            floor_share=1 / (options.total or rows.size) if isinstance(queries, Grid) and not log else 0.0,
             left_out=left_out,
         )
-        density = solve(problem, method, on_gpu)[:, 0]
+        values = solve(problem, options.method, on_gpu)[:, 0]
         if share is not None and log:
-            density -= np.log(beside(density, share))
+            values -= np.log(beside(values, share))
         elif share is not None:
-            density /= beside(density, share)
-        return density.reshape(queries.shape)
+            values /= beside(values, share)
+        return values.reshape(queries.shape)
 
-    return run_on(device, (samples, points, weights), compute)
+    return run_on(options.device, (samples, points, weights), compute)
 
 
 def kernel_sum(
@@ -112,14 +139,23 @@ def kernel_sum(
     -------
     float64 array, shaped as for `parzen`, with a last axis of length c if `weights` has one
     """
-    window = checked_options(kernel, rtol, method)
+    options = Options.checked(kernel, rtol, method, device)
+    if any(map(is_lazy, (samples, points, weights))):
+        from ..lazy import sums as lazy
+
+        return lazy.kernel_sum(samples, points, bandwidth, weights, options)
+    return unnormalised(samples, points, bandwidth, weights, options)
+
+
+def unnormalised(samples: Any, points: Any, bandwidth: Any, weights: Any, options: Options) -> Any:
+    window = options.window
     peak = window.shape(np.zeros(1))[0] if isinstance(window, UserWindow) else 1.0
     if peak == 0:
         raise ValueError("kernel is 0 at r = 0, so kernel_sum cannot scale it to K(0) = 1; use parzen.")
 
     def compute(on_gpu: bool) -> Array:
         rows = as_rows(samples, "samples", on_gpu)
-        queries = as_points(points, rows, on_gpu)
+        queries = as_queries(points, rows, on_gpu)
         weighted, signed = weighting.for_sum(rows, weights, on_gpu)
         check_result_fits(queries.size * len(weighted.log_scale))
         width = resolve(bandwidth, weighting.for_density(rows, None, on_gpu), window)
@@ -129,24 +165,15 @@ def kernel_sum(
             queries,
             window,
             whitener(width, len(rows.low), window).matrix * window.unit,
-            float(rtol),
+            options.rtol,
             log_scale=weighted.log_scale - math.log(peak),
-            floor_share=1 / rows.size if isinstance(queries, Grid) else 0.0,
+            floor_share=1 / (options.total or rows.size) if isinstance(queries, Grid) else 0.0,
             left_out=weighted.left_out(rows.size) if points is None else None,
         )
-        sums = solve(problem, method, on_gpu)
+        sums = solve(problem, options.method, on_gpu)
         if signed:
             sums, negative = sums[:, : -len(signed)].copy(), sums[:, -len(signed) :]
             sums[:, signed] -= negative
         return sums.reshape(queries.shape + (() if weights is None else tuple(np.shape(weights))[1:]))
 
-    return run_on(device, (samples, points, weights), compute)
-
-
-def checked_options(kernel: str | Shape, rtol: float, method: str) -> Window:
-    check_choice(method, "method", ("auto", "direct", "tree", "lattice"))
-    if not isinstance(rtol, numbers.Real) or not (rtol == 0 or TIGHTEST <= rtol <= 1e-2):
-        raise ValueError(
-            f"rtol={rtol!r} is out of range; pass a number from {TIGHTEST} to 0.01, or 0 for the full sum."
-        )
-    return as_window(kernel)
+    return run_on(options.device, (samples, points, weights), compute)

@@ -13,14 +13,14 @@ from ..bandwidth import is_diagonal
 from ..grid import Grid, is_even
 from ..inputs import rows_of, spaced_indices
 from ..windows import UserWindow
-from . import custom, pairs
+from . import custom, pairs, streamed
 from .problem import Problem
 
 
 def solve(problem: Problem, method: str, on_gpu: bool) -> Array:
     _check_method(problem, method, on_gpu)
     if isinstance(problem.window, UserWindow):
-        return custom.direct(problem)
+        return streamed.solve(problem, custom.direct) if streamed.is_needed(problem) else custom.direct(problem)
     if (
         isinstance(problem.points, Grid)
         and not problem.needs_pairs
@@ -54,6 +54,9 @@ def engine_for(problem: Problem, on_gpu: bool, tried: frozenset[str] = frozenset
         extents = np.fmin(np.abs(problem.matrix) @ (problem.samples.high - problem.samples.low), 1e99).tolist()
     job = planner.Job(*sizes, problem.rtol, weighted, _grid_facts(problem), extents, ahead=problem.ahead)
     if problem.needs_pairs or problem.moments:
+        by_powers = problem.sample_widths is None and problem.centres is None and not problem.squared
+        if by_powers and "spans" not in tried and planner.wants_spans(job):
+            return "spans"
         tried |= {"sweep", "lattice", "nearby"} if problem.needs_pairs else {"sweep"}
     elif (
         job.grid is None
@@ -103,6 +106,12 @@ def _run(problem: Problem, on_gpu: bool, engine: str, tried: frozenset[str], for
         from ..cuda.pairs import direct
 
         return direct(problem)
+    if engine in ("direct", "tree", "sweep", "nearby") and streamed.is_needed(problem):
+        return streamed.solve(problem, lambda block: _run(block, False, engine, tried, forced))
+    if engine == "spans":
+        from . import spans
+
+        return spans.solve(problem, exact)
     if engine == "nearby":
         from . import nearby
 

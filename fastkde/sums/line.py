@@ -80,7 +80,7 @@ def on_even_grid(problem: Problem, exact: Engine) -> Floats:
     return _vouched(problem, sums, errors, exact)
 
 
-def _ascending(problem: Problem) -> tuple[Floats, list[Floats]]:
+def ascending(problem: Problem) -> tuple[Floats, list[Floats]]:
     x = np.asarray(problem.samples.values[:, 0], np.float64)
     if problem.weights is None:
         return for_kernel(np.sort(x)), [weights_for_kernel(None)]
@@ -91,7 +91,7 @@ def _ascending(problem: Problem) -> tuple[Floats, list[Floats]]:
 def by_sweep(problem: Problem, exact: Engine) -> Floats:
     """Any window but the Gaussian, in one pass over the sorted samples and queries."""
     problem.frame()  # Refuses data that is too wide.
-    samples = problem.recall("sorted", None, lambda: _ascending(problem))
+    samples = problem.recall("sorted", None, lambda: ascending(problem))
 
     def solve(part: Problem) -> Floats:
         assert isinstance(part.points, Rows)
@@ -115,7 +115,7 @@ def by_sweep(problem: Problem, exact: Engine) -> Floats:
 
 def mass_below(problem: Problem, points: Floats) -> Floats:
     """The distribution function: the weight at or below each point, less and plus the tails that cross it."""
-    x, columns = problem.recall("sorted", None, lambda: _ascending(problem))
+    x, columns = problem.recall("sorted", None, lambda: ascending(problem))
     order = np.argsort(points)
     q = for_kernel(points[order])
     below = np.searchsorted(x, q, "right")

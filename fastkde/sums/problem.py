@@ -126,7 +126,10 @@ class Problem:
         return [None] if self.weights is None else list(self.weights.T)
 
     def total_weights(self) -> Floats:
-        return np.array([self.n if column is None else float(column.sum()) for column in self.weight_columns()], float)
+        return np.array(
+            [self.n if column is None else float(column.sum(dtype=np.float64)) for column in self.weight_columns()],
+            float,
+        )
 
     def own_weights(self) -> Array:
         """The weights that are left out, of shape (m, columns)."""

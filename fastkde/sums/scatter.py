@@ -12,6 +12,7 @@ from .. import threads
 from ..arrays import Floats, aligned
 from ..grid import Grid
 from ..inputs import kernel_chunks
+from ..progress import tracked
 from .pairs import precision_for
 from .problem import EPS, Problem
 
@@ -37,7 +38,7 @@ def _by_slabs(problem: Problem, batch: float, fill: Callable[[list[Floats], Floa
     sums = np.zeros((*problem.points.shape, problem.columns))
     for planes in threads.chunks(len(first), _SLAB_NODES * len(first) / problem.m):
         axes, slab = [first[planes], *others], sums[planes]
-        for rows in threads.chunks(problem.n, batch):
+        for rows in tracked(threads.chunks(problem.n, batch), "summing"):
             count = rows.stop - rows.start
             shares = threads.shares(count, max(2**10, count * slab[..., 0].size / _ALL_SLABS))
             for column, weights in enumerate(problem.weight_columns()):
@@ -82,7 +83,7 @@ def boxes(problem: Problem) -> Floats:
         if weights is None:
             return marked(axes, None, values)
         # Multiples of a quantum add and cancel exactly. Two rounds of them hold all that matters of the weights.
-        total, rest = np.zeros(()), weights[rows]
+        total, rest = np.zeros(()), weights[rows].astype(np.float64)
         for _ in range(2):
             quantum = 8 * EPS * 2.0 ** max(-900, math.frexp(rest.sum())[1])
             whole = np.floor(rest / quantum) * quantum

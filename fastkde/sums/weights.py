@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Floats, as_real, beside, is_on_gpu
-from ..inputs import Rows, as_rows
+from ..inputs import Rows, as_rows, is_streamed
 
 
 class Weighted(NamedTuple):
@@ -16,6 +16,12 @@ class Weighted(NamedTuple):
     weights: Array | None
     log_scale: Floats  # of each column, to restore the user's units
     kept: Array | None = None  # a mask of the samples that remain, if any went
+
+    def given(self) -> Array | None:
+        """The first column, in the caller's units."""
+        if self.weights is None or not self.log_scale[0]:
+            return None if self.weights is None else self.weights[:, 0]
+        return np.ldexp(self.weights[:, 0], round(self.log_scale[0] / math.log(2)))
 
     def left_out(self, count: int) -> Array:
         """For each of the original samples, its index here, or −1."""
@@ -31,7 +37,7 @@ def _checked(weights: Any, n: int, on_gpu: bool) -> Rows:
     return as_rows(weights, "weights", on_gpu)
 
 
-def _weighted(samples: Rows, columns: Array, largest: Floats) -> Weighted:
+def scaled(samples: Rows, columns: Array, largest: Floats) -> Weighted:
     """Scale by powers of two, which is exact, and drop the samples that weigh nothing."""
     powers = np.frexp(largest)[1]
     columns = np.ldexp(columns.astype(np.float64, copy=False), beside(columns, -powers))
@@ -44,7 +50,8 @@ def _weighted(samples: Rows, columns: Array, largest: Floats) -> Weighted:
     )
 
 
-def for_density(samples: Rows, weights: Any, on_gpu: bool) -> Weighted:
+def for_density(samples: Rows, weights: Any, on_gpu: bool, streaming: bool = False) -> Weighted:
+    """With `streaming`, the weights of a large memory map stay as they are, zeros too, for each block to scale."""
     if weights is None:
         return Weighted(samples, None, np.zeros(1))
     checked = _checked(weights, samples.size, on_gpu)
@@ -54,7 +61,9 @@ def for_density(samples: Rows, weights: Any, on_gpu: bool) -> Weighted:
         raise ValueError("weights holds a negative value; a density needs weights ≥ 0, and kernel_sum takes any.")
     if checked.high[0] == 0:
         raise ValueError("weights are all zero; at least one must be positive.")
-    return _weighted(samples, checked.values, checked.high)
+    if streaming and not on_gpu and is_streamed(samples) and 1e-100 < checked.high[0] < 1e100:
+        return Weighted(samples, checked.values, np.zeros(1))
+    return scaled(samples, checked.values, checked.high)
 
 
 def for_sum(samples: Rows, weights: Any, on_gpu: bool) -> tuple[Weighted, list[int]]:
@@ -66,7 +75,7 @@ def for_sum(samples: Rows, weights: Any, on_gpu: bool) -> tuple[Weighted, list[i
     if signed:
         columns = columns.astype(np.float64, copy=False)
         columns = np.maximum(np.concatenate([columns, -columns[:, signed]], axis=1), 0.0)
-    return _weighted(samples, columns, np.concatenate([np.maximum(high, 0), -low[signed]])), signed
+    return scaled(samples, columns, np.concatenate([np.maximum(high, 0), -low[signed]])), signed
 
 
 def others_share(weighted: Weighted, left_out: Array) -> Array:
