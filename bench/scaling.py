@@ -41,8 +41,9 @@ def peak_private_megabytes(call):
 @pytest.mark.parametrize(("d", "n"), [(1, 10**9), (2, 2 * 10**8)])
 def test_a_memory_map(d, n, tmp_path):
     written = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (n, d))
+    some = clusters(10**6, d)
     for start in range(0, n, 10**6):
-        written[start : start + 10**6] = clusters(10**6, d, seed=start)
+        written[start : start + 10**6] = some + 0.01 * start / n
     x, q = np.load(tmp_path / "x.npy", mmap_mode="r"), clusters(10**5, d, seed=2)
     grid = covering(x[: 10**6], NODES[d], 1)
     calls = {
@@ -76,7 +77,7 @@ def moved(client, result):
     """The bytes that workers send each other in computing it."""
 
     def received():
-        return sum(client.run(lambda dask_worker: dask_worker.transfer_incoming_bytes_total).values())
+        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
     before = received()
     result.compute()

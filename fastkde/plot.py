@@ -67,7 +67,14 @@ def density(grid: Grid, values: Floats, labels: Sequence[str], ax: Axes | None, 
         ax.set(xlim=_view(grid.axes[0], shown.any(axis=1)), ylim=_view(grid.axes[1], shown.any(axis=0)))
     if "levels" not in style:
         names = [f"{mass:.0%}" for mass in levels.values()]
-        ax.legend(bands.legend_elements()[0][::-1], names[::-1], title="mass", loc=_emptiest_corner(grid, values, ax))
+        ax.legend(
+            bands.legend_elements()[0][::-1],
+            names[::-1],
+            title="mass",
+            fontsize="small",
+            handlelength=1,
+            loc=_emptiest_corner(grid, values, ax),
+        )
     return ax
 
 

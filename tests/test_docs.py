@@ -1,8 +1,10 @@
 """Every example in the README and the manual runs. Those on one page share their names."""
 
 import re
+import runpy
 
 import pytest
+from matplotlib import pyplot
 
 from support import ROOT, python
 
@@ -22,3 +24,12 @@ def test_examples_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("docs/gallery/*.py")), ids=lambda script: script.name)
+def test_the_gallery_draws(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+    runpy.run_path(str(script))
+    pyplot.close("all")
+    assert pyplot.imread(script.with_suffix(".png").name).std() > 0.05
