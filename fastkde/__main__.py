@@ -1,5 +1,6 @@
-"""`python -m fastkde` is the `fastkde` command."""
+"""`python -m fastkde`."""
 
 from .cli import main
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -68,6 +68,8 @@ def as_real(value: Any, name: str) -> Array:
 
 def as_floats(value: Any, name: str) -> Floats:
     """A small argument, as finite float64 on the host."""
+    if value is None:
+        raise TypeError(f"{name} is None; pass numbers.")
     array = to_host(as_real(value, name)).astype(np.float64, copy=False)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity; pass finite numbers.")

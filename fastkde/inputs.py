@@ -110,6 +110,13 @@ def as_rows(value: Any, name: str, on_gpu: bool, d: int | None = None) -> Rows:
     return Rows(values, low, high)
 
 
+def check_column_order(samples: Any, points: Any) -> None:
+    """Columns are matched by position, so the same names in another order are a mistake."""
+    theirs, ours = (list(getattr(table, "columns", ())) for table in (points, samples))
+    if theirs != ours and set(theirs) == set(ours):
+        raise ValueError(f"points has the columns of samples in another order; put them as {ours}.")
+
+
 def as_queries(points: Any, samples: Rows, on_gpu: bool) -> Rows | Grid:
     """For leave-one-out they are the samples."""
     if points is not None:

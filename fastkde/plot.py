@@ -92,7 +92,12 @@ def _emptiest_corner(grid: Grid, values: Floats, ax: Axes) -> Any:
 
 
 def fitted_curve(
-    x: Floats, y: Floats, curve: tuple[Floats, Floats, Floats], label: str, ax: Axes | None, style: dict[str, Any]
+    x: Floats,
+    y: Floats,
+    curve: tuple[Floats, Floats, Floats],
+    labels: Sequence[str],
+    ax: Axes | None,
+    style: dict[str, Any],
 ) -> Axes:
     """`curve` holds the nodes, the fit and its standard errors."""
     ax = pyplot.gca() if ax is None else ax
@@ -103,7 +108,7 @@ def fitted_curve(
         colour = ax.plot(nodes, fit, **style)[0].get_color()
         ax.fill_between(nodes, fit - 1.96 * error, fit + 1.96 * error, color=colour, alpha=0.3, linewidth=0)
         ax.scatter(x[some], values, s=8, color=colour if y.shape[1] > 1 else "0.5", alpha=0.4, linewidths=0, zorder=0)
-    ax.set_xlabel(label)
+    ax.set(xlabel=labels[0], ylabel=labels[1])
     return ax
 
 

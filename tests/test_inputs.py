@@ -157,3 +157,10 @@ def test_the_reference_against_closed_forms():
     assert reference.kernel_sum([0, 1], [0], 2, kernel="triangular", weights=[1, -4]) == pytest.approx([-1])
     assert reference.kth_distance([[0, 0], [3, 4]], None, 1, metric="manhattan") == pytest.approx([7, 7])
     assert reference.knn_density([[0, 0], [3, 4]], [[0, 0]], 2) == pytest.approx([1 / (25 * np.pi)])
+
+
+@pytest.mark.parametrize("function", [parzen, kernel_sum, kth_distance, knn_density])
+def test_columns_in_another_order(function):
+    table = pd.DataFrame({"a": [0, 1], "b": [2, 5]})
+    with pytest.raises(ValueError, match="order"):
+        function(table, table[["b", "a"]], 1)

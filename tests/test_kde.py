@@ -130,6 +130,7 @@ def test_cyclic_variables():
 
 
 def test_quantiles():
+    assert KDE(5, period=[None, 9]).fit([[0, 1]]).cdf([[np.inf, np.inf], [-np.inf, 3]]) == pytest.approx([1, 0])
     assert KDE(5).fit([0, 1]).ppf(0.975) == pytest.approx(10.3486, abs=1e-4)
     assert KDE(1).fit([0]).ppf([0, 1e-30, 1]) == pytest.approx([-np.inf, stats.norm.ppf(1e-30), np.inf])
     assert KDE(1, "epanechnikov").fit([0, 5]).ppf([0, 1]) == pytest.approx([-1, 6])

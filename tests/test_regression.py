@@ -142,6 +142,24 @@ def test_flat_columns(estimator):
     assert estimator.fit(np.ones((4, 2)), [1, 2, 3, 6]).predict([[0, 9]]) == pytest.approx([3])
 
 
+def test_cross_validation_is_not_misled_by_copies():
+    x = clusters(300, 1)
+    plain = KernelRegression().fit(x, noisy(x)).bandwidth_
+    assert KernelRegression().fit(np.tile(x, (2, 1)), np.tile(noisy(x), 2)).bandwidth_ == pytest.approx(plain, rel=1e-3)
+
+
+def test_cross_validation_in_more_dimensions_finds_the_axes_that_matter():
+    x = np.random.default_rng(0).normal(size=(2000, 5))
+    widths = np.sqrt(KernelRegression().fit(x, noisy(2 * x[:, :1])).bandwidth_.diagonal())
+    assert widths[0] < 0.3 and widths[1:].min() > 2
+
+
+def test_radial_bases_at_an_offset_in_y():
+    x = clusters(300, 1)
+    plain = RBFRegression(20).fit(x, noisy(x)).predict(x)
+    assert RBFRegression(20).fit(x, noisy(x) + 1e9).predict(x) - 1e9 == pytest.approx(plain, abs=1e-4)
+
+
 def test_plot(axes):
     x = clusters(300, 1)
     ax = KernelRegression().fit(pd.DataFrame({"age": x[:, 0]}), noisy(x)).plot(axes())

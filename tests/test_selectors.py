@@ -184,7 +184,11 @@ def test_auto_is_not_misled_by_resampled_rows_or_an_outlier():
     x = np.random.default_rng(0).normal(size=(2000, 2))
     for columns in (x[:, 0], x):
         plain = np.trace(np.atleast_2d(select_bandwidth(columns)))
-        for changed in (np.repeat(columns, 3, axis=0), np.r_[columns, columns[:1] * 0 + 1e5]):
+        for changed in (
+            np.repeat(columns, 3, axis=0),
+            np.r_[columns, columns.round(6)],
+            np.r_[columns, columns[:1] * 0 + 1e5],
+        ):
             assert 0.6 < np.trace(np.atleast_2d(select_bandwidth(changed))) / plain < 1.3
 
 

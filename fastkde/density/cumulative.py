@@ -11,7 +11,7 @@ from fastkde_kernels.formulas import GAUSSIAN
 from ..arrays import Floats, in_blocks
 from ..domain import Domain
 from ..grid import Grid
-from ..inputs import Rows, rows_of
+from ..inputs import Rows, rows_of, spaced_indices
 from ..sums.line import mass_below
 from ..windows import UserWindow
 from .mass_tree import mass_by_parts
@@ -74,5 +74,11 @@ def ppf(model: Parzen, distribution: Callable[[Floats], Floats], shares: Floats)
     result, interior = np.where(shares < 0.5, *ends), (shares > 0) & (shares < 1)
     if interior.any():
         precision: Any = {"xatol": 1e-3 * max(model.rtol, 1e-12) / model.whitener.matrix[0, 0], "fatol": 0.0}
-        result[interior] = find_root(excess, (low, high), args=(shares[interior],), tolerances=precision).x
+        some = model.samples.values[spaced_indices(model.samples.size, 256), 0]
+        nodes = np.unique(np.r_[low, np.clip(some, low, high), high])
+        # A little slack keeps each root inside its bracket, though the values repeat only to the tolerance.
+        masses, slack = np.maximum.accumulate(excess(nodes, np.zeros(1))), 4 * max(model.rtol, 1e-5)
+        below, above = np.searchsorted(masses[1:-1], shares[interior] + [[-slack], [slack]])
+        bracket = nodes[below], nodes[above + 1]
+        result[interior] = find_root(excess, bracket, args=(shares[interior],), tolerances=precision).x
     return result

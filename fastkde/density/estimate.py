@@ -18,6 +18,13 @@ class Estimate(Parzen):
         return self
 
     def cdf(self, points: Any) -> Floats:
+        if isinstance(points, np.ndarray) and np.isinf(points).any():
+            margins = self.margins(depth=745)
+            low, high = self.samples.low - margins, self.samples.high + margins
+            if self.domain is not None:
+                low, high = np.where(self.domain.periodic, self.domain[:2], [low, high])
+            rows = points.reshape(len(points), -1)
+            points = np.where(rows == -np.inf, low, np.where(rows == np.inf, high, rows))
         return cumulative.cdf(self, as_points(points, self.d, False))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:

@@ -80,7 +80,7 @@ def _mass(model: Parzen, points: Floats) -> Floats:
 def _mass_within(model: Parzen, points: Floats, reach: Floats) -> Floats:
     values, low, high = model.samples
     n, m, d = model.samples.size, len(points), model.d
-    pairs = n * m * 15.0 * d**3
+    pairs = n * (m + 8 * (d == 1)) * 15.0 * d**3  # A table is kept, and `ppf` comes back for more.
     nodes = float(np.prod((high - low + 2 * reach) / _steps(model) + _TAPS))
     sums = _CHEAP + (n + m) * 5 * 3.0**d
     tabled = model.window.code == GAUSSIAN and d <= 3 and model.rtol > 0

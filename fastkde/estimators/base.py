@@ -54,8 +54,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _record(self, X: Any, rows: Rows) -> None:
         """Mark the estimator as fitted to `X`. A `fit` that fails before this leaves an earlier one whole."""
         validate_data(self, _header(X, len(rows.low)), skip_check_array=True)
-        name = getattr(X, "name", "")  # of a series
-        unnamed = [name if isinstance(name, str) else ""] * len(rows.low)
+        unnamed = [label_of(X)] * len(rows.low)
         self._labels = [str(label) for label in getattr(self, "feature_names_in_", unnamed)]
         self._built: dict[Any, Any] = {}
 
@@ -78,6 +77,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _queries(self, X: Any) -> Rows | Grid:
         return as_points(self._points(X), self.n_features_in_, False)
+
+
+def label_of(values: Any) -> str:
+    """The name of a series."""
+    name = values.name if type(values).__name__ == "Series" else ""
+    return name if isinstance(name, str) else ""
 
 
 def _header(X: Any, d: int) -> Any:

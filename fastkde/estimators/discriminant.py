@@ -98,13 +98,15 @@ class GaussianDiscriminant(Classifier):
     def surface(self, i: Any, j: Any) -> Surface:
         """The boundary gᵢ(x) − gⱼ(x) = xᵀAx + bᵀx + c = 0.
 
-        Whole numbers are positions in `classes_`, and anything else is a label.
+        `i` and `j` are labels. If the labels are not numbers, they may be positions in `classes_` too.
         """
         check_is_fitted(self)
         positions = {label: place for place, label in enumerate(self.classes_.tolist())}
-        pair = [int(key) if isinstance(key, numbers.Integral) else positions.get(key, -1) for key in (i, j)]
-        if not all(0 <= place < len(positions) for place in pair):
-            raise ValueError(f"({i!r}, {j!r}) are not two classes; pass positions in classes_, below {len(positions)}.")
+        if not any(isinstance(label, numbers.Number) for label in positions):
+            positions |= {place: place for place in positions.values()}
+        if i not in positions or j not in positions:
+            raise ValueError(f"({i!r}, {j!r}) are not two classes; choose from {self.classes_.tolist()}.")
+        pair = [positions[i], positions[j]]
         if not self.priors_[pair].all():
             raise ValueError("one of these classes has a prior of 0, so no surface bounds it.")
         return surface_between(Normals(self.priors_[pair], self.means_[pair], self.covariances_[pair]))

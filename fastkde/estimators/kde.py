@@ -233,7 +233,8 @@ class KDE(Density):
         }
         axes = [known.get(dim, -1) if isinstance(dim, str | numbers.Integral) else -1 for dim in dims]
         if not axes or -1 in axes or len(set(axes)) < len(axes):
-            raise ValueError(f"dims {dims!r} are not distinct variables; pass column names, or positions below {d}.")
+            choices = [name or axis for axis, name in enumerate(self._labels)]
+            raise ValueError(f"dims {dims!r} are not distinct variables; choose from {choices}.")
         return axes
 
     def _derived(self, axes: list[int], copy: float | None, method: str, *arguments: Any) -> "KDE":

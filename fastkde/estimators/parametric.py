@@ -105,7 +105,7 @@ class BayesianGaussian(NormalDensity):
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Start from the prior. A weight counts as that many observations."""
-        rows = self._samples(X)
+        rows = self._samples([X] if np.isscalar(X) else X)
         d, prior_mean = len(rows.low), as_floats(self.prior_mean, "prior_mean")
         if prior_mean.shape not in ((), (d,)):
             raise ValueError(f"prior_mean has shape {prior_mean.shape}; pass a number, or {d} of them.")

@@ -24,6 +24,7 @@ from ..windows import Shape, UserWindow, Window, as_window
 from .clusters import k_means
 from .supervised import Regressor, on_columns, varying_columns
 
+_FAR = 100  # ranges of y
 _BLOCK_VALUES = 2**16  # of the basis at a time
 
 
@@ -120,6 +121,10 @@ class RBFRegression(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regressor
             raise ValueError(f"alpha={self.alpha!r} is out of range; pass a number of at least 0.")
         rows, targets, weights, flat = self._training(X, y, sample_weight)
         d, columns = len(rows.low), varying_columns(rows)
+        # A basis that sums to 1 holds any constant exactly, so the ridge need not shrink a large offset.
+        middles = targets.low / 2 + targets.high / 2
+        offsets = middles * (np.abs(middles) > _FAR * (targets.high - targets.low)) * bool(self.normalize)
+        targets = targets._replace(values=targets.values - offsets)
         if np.ndim(self.n_centers):
             centres = as_rows(self.n_centers, "n_centers", False, d).values.astype(np.float64)
         else:
@@ -134,7 +139,7 @@ class RBFRegression(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regressor
                 self.bandwidth, on_columns(rows, columns), weights, window
             )
         basis = _Basis(centres, whitener(width, d, window).matrix * used, window, self.normalize)
-        coefficients = basis.least_squares(rows.values, targets.values, weights, self.alpha)[0].T
+        coefficients = basis.least_squares(rows.values, targets.values, weights, self.alpha)[0].T + offsets[:, None]
         self._record(X, rows)
         self.centers_, self.coef_ = centres, coefficients[0] if flat else coefficients
         self.bandwidth_ = np.array(width, np.float64)[()]

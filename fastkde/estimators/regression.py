@@ -15,11 +15,12 @@ from ..bandwidth import whitener
 from ..covering import bulk_grid
 from ..grid import Grid
 from ..inputs import Rows, as_rows, rows_of
-from ..regression.diagnostics import best_widths, noise_variance
+from ..regression.diagnostics import best_widths, noise_variance, without_copies
 from ..regression.local import MOST_MOMENTS, LocalPolynomial, Targets
 from ..selectors import select_leniently
 from ..selectors.sample import Sample
 from ..windows import Shape, Window, as_window
+from .base import label_of
 from .supervised import Regressor, on_columns, varying_columns
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class KernelRegression(Regressor):
     degree : {0, 1, 2}
         0 is Nadaraya-Watson. A singular local fit drops to a lower degree.
     span : float, optional
-        Instead of a bandwidth, the window reaches this share of the samples.
+        Instead of a bandwidth, the window reaches this share of the samples. Above 1 it reaches √span times as far.
     structure : array-like of shape (d, d), optional
         A positive semidefinite A, which sets r = √((x − xᵢ)ᵀA(x − xᵢ)) / h. The polynomial keeps all variables.
 
@@ -79,6 +80,7 @@ class KernelRegression(Regressor):
             "samples": tuple(rows),
             "targets": tuple(targets),
             "weights": weights,
+            "label": label_of(y),
             "columns": columns,
             "kernel": self.kernel,
             "fit": (int(self.degree), matrix, self.span),
@@ -127,6 +129,7 @@ class KernelRegression(Regressor):
         rows, d = on_columns(every, columns), len(every.low)
         width: Any = self.bandwidth
         if isinstance(width, str) and width == "auto":
+            rows, targets, weights = without_copies(rows, targets, weights)
             shares = None if weights is None else weights / weights.sum()
             if self.structure is not None:
                 root = self._structured(every, columns, window)
@@ -196,4 +199,11 @@ class KernelRegression(Regressor):
         grid = bulk_grid(samples, 400)
         fit, error = self.predict(grid, return_std=True)
         curve = grid.axes[0], fit, error
-        return fitted_curve(samples.values[:, 0], self._settings["targets"][0], curve, self._labels[0], ax, style)
+        return fitted_curve(
+            samples.values[:, 0],
+            self._settings["targets"][0],
+            curve,
+            (self._labels[0], self._settings["label"]),
+            ax,
+            style,
+        )

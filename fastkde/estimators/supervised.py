@@ -78,6 +78,8 @@ class Classifier(ClassifierMixin, Supervised, abc.ABC):  # type: ignore[misc]
         self._check_target(y, rows.size)
         if y.dtype.kind == "f":
             as_floats(y, "y")
+        if y.dtype == object and len(set(map(type, y))) > 1:
+            raise ValueError("y mixes labels of several types, or has missing ones; drop or convert those rows.")
         if y.dtype.kind not in "iub":
             check_classification_targets(y)
         classes = np.unique(y)

@@ -59,7 +59,7 @@ class Planner:
     def _cover(self, region: Region, smallest: float, depth: int) -> tuple[float, list[Patch]]:
         exact = self._exact_cost(region)
         best = exact * (1e6 if self.forced else 1), [Patch(region, None)]
-        if best[0] <= self.costs.visit(self.survey.problem):
+        if best[0] <= self.costs.visit(self.survey.problem) or (depth and not region.pairs()):
             return best
         lattice = self._lattice(region)
         if lattice.fits and lattice.cost < best[0]:

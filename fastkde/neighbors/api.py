@@ -12,7 +12,7 @@ from fastkde_kernels.formulas import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from ..arrays import Array, in_blocks, is_lazy
 from ..devices import check_device, run_on
 from ..grid import Grid
-from ..inputs import Rows, as_count, as_queries, as_rows, box_of, check_choice, rows_of
+from ..inputs import Rows, as_count, as_queries, as_rows, box_of, check_choice, check_column_order, rows_of
 from ..tables import Frame
 from ..windows import log_ball_volume
 from .dispatch import engine_for
@@ -74,6 +74,7 @@ def kth_distance(
     if k is None:
         raise TypeError("k must be a whole number, not None.")
 
+    check_column_order(samples, points)
     if is_lazy(samples) or is_lazy(points):
         return _lazily(samples, points, Request(k, metric, method, device), None)
 
@@ -106,6 +107,7 @@ def knn_density(
 
 
 def density(samples: Any, points: Any, request: Request, log: bool) -> Any:
+    check_column_order(samples, points)
     if is_lazy(samples) or is_lazy(points):
         return _lazily(samples, points, request, bool(log))
 

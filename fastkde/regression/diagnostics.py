@@ -10,7 +10,7 @@ import numpy as np
 from fastkde_kernels.formulas import GAUSSIAN
 
 from ..arrays import Floats
-from ..inputs import spaced_indices
+from ..inputs import Rows, spaced_indices
 from ..neighbors.api import kth_distance
 from ..neighbors.repeats import first_of_equal_rows
 from ..progress import progress
@@ -19,13 +19,20 @@ from .local import LocalPolynomial
 
 _MOST_AXES = 12  # that get a width each
 _CALLS_PER_AXIS = 30
+_MOST_WORK, _FEWEST_ROWS = 2**26, 2**10  # for one trial: pairs times the entries of a Gram matrix, and rows
+
+
+def _is_linear(model: LocalPolynomial) -> bool:
+    """In its time, as the samples grow."""
+    return model.window.code == GAUSSIAN and len(model.matrix) <= 3 and model.span is None
 
 
 def _checked_rows(model: LocalPolynomial) -> Any:
     """All rows, or where that would take too long an even subsample. Each is still fitted from all the samples."""
     n = model.samples.size
-    linear = model.window.code == GAUSSIAN and len(model.matrix) <= 3 and model.span is None
-    return spaced_indices(n, 2**17 if linear else max(2**10, 2**27 // n))
+    return spaced_indices(
+        n, 2**17 if _is_linear(model) else max(_FEWEST_ROWS, 4 * _MOST_WORK // len(model.terms) ** 2 // n)
+    )
 
 
 def noise_variance(model: LocalPolynomial, y: Floats) -> Floats:
@@ -38,13 +45,41 @@ def noise_variance(model: LocalPolynomial, y: Floats) -> Floats:
     return np.asarray(weights @ np.nan_to_num(y[rows] - fits.values) ** 2 / freedom)
 
 
+def without_copies(x: Rows, y: Rows, weights: Floats | None) -> tuple[Rows, Rows, Floats | None]:
+    """Copies of a row predict each other perfectly, so they become one heavier row.
+
+    Where other rows share an x too, the data is rounded, and equal rows may well be different observations.
+    """
+    places = first_of_equal_rows(x.values)
+    distinct = np.count_nonzero(places == np.arange(x.size))
+    if distinct == x.size:
+        return x, y, weights
+    totals = np.bincount(first_of_equal_rows(np.hstack([x.values, y.values])), weights)
+    kept = np.flatnonzero(totals)
+    return (
+        (x, y, weights) if distinct < 0.9 * len(kept) else (x.take(kept), y.take(kept), totals[kept].astype(np.float64))
+    )
+
+
 def best_widths(model: LocalPolynomial, y: Floats, per_axis: bool) -> Floats:
     """The factors on the bandwidth along each axis of `model.matrix` that minimise the leave-one-out error."""
+    n, d = model.samples.values.shape
+    affordable = max(_FEWEST_ROWS, math.isqrt(_MOST_WORK // len(model.terms) ** 2))
+    if not (per_axis and 1 < d <= _MOST_AXES) or _is_linear(model) or n <= affordable:
+        return _search(model, y, per_axis)
+    # Hundreds of trials set the proportions on a subsample, and a few dozen the size on all samples.
+    some = spaced_indices(n, affordable)
+    targets = model.targets._replace(columns=model.targets.columns[some])
+    shape = _search(replace(model, samples=model.samples.take(some), targets=targets), y[some], per_axis)
+    return np.asarray(shape * _search(replace(model, matrix=model.matrix / shape[:, None]), y, False, (-2.0, 0.5)))
+
+
+def _search(model: LocalPolynomial, y: Floats, per_axis: bool, limits: tuple[float, float] | None = None) -> Floats:
     rows, d = _checked_rows(model), len(model.matrix)
     points, shares = model.samples.take(rows), model.targets.columns[rows, 0] / model.targets.columns[rows, 0].sum()
     mean = shares @ y[rows]
     unit = np.abs(y[rows] - mean).max()
-    lowest, highest = _range(model)
+    lowest, highest = limits or _range(model)
     if not unit or model.samples.size < 2:
         return np.full(d, math.exp(highest))
 
@@ -86,7 +121,7 @@ def _range(model: LocalPolynomial) -> tuple[float, float]:
 def _narrow(loss: Callable[[Any], float], low: float, high: float) -> tuple[float, Any]:
     from scipy.optimize import minimize_scalar
 
-    fit = minimize_scalar(lambda step: loss(low + step), bounds=(0, high - low), options={"xatol": 1e-4})
+    fit = minimize_scalar(lambda step: loss(low + step), bounds=(0, high - low), options={"xatol": 3e-4})
     return float(fit.fun), low + fit.x
 
 

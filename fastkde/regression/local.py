@@ -27,6 +27,7 @@ Axes = tuple[int, ...]  # a monomial, as the ascending axes of its factors
 MOST_MOMENTS = 20_000
 _TOLERANCES = (1e-9, 1e-12)
 _EXACT = 1e-60
+_ERROR = 1e-7  # of a fit, in ranges of y
 _MARGIN = 1e6  # by which a pivot must exceed the error of the moments
 _COLLINEAR, _WEIGHTLESS = 1e-10, 1e-20  # A smaller pivot is singular: beside its own term, or in bandwidths.
 
@@ -160,6 +161,9 @@ class LocalPolynomial:
             at_query = np.array([(-problem.centres[:, list(axes)]).prod(axis=1) for axes in self.terms]) / scales
             least = np.maximum(_COLLINEAR * sizes, _WEIGHTLESS * np.minimum(self._extents(problem), 1) / scales**2)
         weights, sound = _solve_nested(gram, at_query, least, degrees)
+
+        if problem.centres is None:  # An extrapolation magnifies the moments' error by the size of its weights.
+            sound &= (np.abs(weights) * least).sum(axis=0) < _MARGIN * _ERROR
 
         table = np.zeros((problem.m, 1 + columns))
         empty = np.isinf(sums[0])

@@ -13,10 +13,10 @@ import numpy as np
 from fastkde_kernels.lags import LAGS, pair_histogram
 
 from ..arrays import Floats, for_kernel
-from ..inputs import Rows, weights_for_kernel
+from ..inputs import Rows, spaced_indices, weights_for_kernel
 from ..sums.folded import images_near
 from .normal import normal_factor
-from .sample import NORMAL_IQR, Sample, Width
+from .sample import NORMAL_IQR, TWIN_RANK, TWIN_SHARE, Sample, Width
 
 _WIDTHS = 32 * 2 ** (-np.arange(12) / 4)  # in bins. The next histogram's bins are an eighth as long.
 _LEVELS = 20
@@ -45,9 +45,22 @@ def _kernels() -> tuple[Floats, Floats]:
     return _normal(lags, 2 * variances - 1 / 3), _normal(lags, variances - 1 / 3)
 
 
+def _near_twins(x: Floats) -> float:
+    """A gap below which values are copies but for their last digits, if many are. Otherwise 0."""
+    if len(x) < 32:
+        return 0.0
+    starts = spaced_indices(len(x) - TWIN_RANK, 512)
+    gaps, limit = (
+        x[starts + 1] - x[starts],
+        TWIN_SHARE * float(np.sort(x[starts + TWIN_RANK] - x[starts])[len(starts) // 2]),
+    )
+    return limit if np.count_nonzero((gaps > 0) & (gaps < limit)) > len(starts) / 10 else 0.0
+
+
 def _distinct(sample: Sample, x: Floats, weights: Floats | None) -> _Values:
     """Ties are evidence of density only as far as the values one step away bear them out. The rest is noise."""
-    new = x[1:] != x[:-1]
+    near = _near_twins(x)
+    new = x[1:] > x[:-1] + near if near else x[1:] != x[:-1]
     if new.all() and sample.size <= len(x):
         return _Values(x, weights, len(x) if weights is None else 1.0, 0.0, 1 / sample.size, 0.0)
     firsts = np.flatnonzero(np.r_[True, new])

@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats
+from ..inputs import spaced_indices
 from ..neighbors.repeats import first_of_equal_rows
 from .normal import normal_factor
-from .sample import FlatDataError, Sample, Width
+from .sample import TWIN_RANK, TWIN_SHARE, FlatDataError, Sample, Width
 
 _SHAPE_ROWS, SIZE_ROWS = 2**11, 2**14
 _TAIL = 0.01
@@ -34,8 +35,10 @@ def select(sample: Sample) -> Width:
     floors = large.steps / scales
     covariance, outlying = _robust_covariance(large, scales)
     start, tail = _power(covariance, -0.5) / normal_factor(small.size, d), max(_TAIL, 2 * outlying)
-    whitener = _shaped(_merged(small), scales, _floored(start, floors), floors, tail)
-    whitener = _sized(_merged(large), scales, whitener * (large.size / small.size) ** (1 / (d + 4)), floors, tail)
+    whitener = _shaped(_merged(small, start / scales), scales, _floored(start, floors), floors, tail)
+    whitener = _sized(
+        _merged(large, start / scales), scales, whitener * (large.size / small.size) ** (1 / (d + 4)), floors, tail
+    )
     root = np.linalg.inv(
         _floored(whitener * max(1, (sample.stands_for or sample.size) / large.size) ** (1 / (d + 4)), floors)
     )
@@ -55,9 +58,15 @@ def _robust_covariance(sample: Sample, scales: Floats) -> tuple[Floats, float]:
     return sample.covariance(z * (limit / np.maximum(norms, limit))[:, None]), float(np.mean(norms > limit))
 
 
-def _merged(sample: Sample) -> Sample:
+def _merged(sample: Sample, matrix: Floats) -> Sample:
     """A row's twins leave with it. Otherwise they would draw the width to 0."""
-    firsts = first_of_equal_rows(sample.rows.values)
+    from scipy.spatial.distance import cdist
+
+    z = (sample.rows.values - sample.rows.values[0].astype(np.float64)) @ matrix.T
+    cell = 0.0
+    if len(z) >= 2 * TWIN_RANK:
+        cell = TWIN_SHARE * np.median(np.partition(cdist(z[spaced_indices(len(z), 15)], z), TWIN_RANK)[:, TWIN_RANK])
+    firsts = first_of_equal_rows(np.rint(z / cell) if cell else sample.rows.values)
     weights = np.bincount(firsts, sample.weights)
     kept = np.flatnonzero(weights)
     if len(kept) == sample.rows.size or len(kept) < 2:

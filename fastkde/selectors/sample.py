@@ -19,6 +19,7 @@ from ..sums.weights import Weighted, others_share
 from ..windows import WINDOWS
 
 NORMAL_IQR = 1.349
+TWIN_RANK, TWIN_SHARE = 16, 3e-4  # Rows are twins within this share of the usual distance to that neighbour.
 _GAUSSIAN = WINDOWS["gaussian"]
 
 
@@ -180,6 +181,10 @@ class Sample:
         """Refuse samples that lie in a hyperplane, to within the rounding of their dtype and offset."""
         if self.d == 1:
             return
+        if self.rows.size <= self.d:
+            raise FlatDataError(
+                f"there are only {self.rows.size} samples in {self.d} dimensions", "put one in each row"
+            )
         values, middles, scales = self.rows.values, self.spreads[0], self.scales()
         precision = float(np.finfo(values.dtype).eps) if values.dtype.kind == "f" else 0.0
         noise = min(1e-3, max(1e-7, 2 * precision * (1 + np.abs(middles / scales).max())))

@@ -11,7 +11,7 @@ from ..arrays import Array, beside, is_lazy
 from ..bandwidth import whitener
 from ..devices import check_device, run_on
 from ..grid import Grid
-from ..inputs import as_queries, as_rows, check_choice, check_result_fits
+from ..inputs import as_queries, as_rows, check_choice, check_column_order, check_result_fits
 from ..selectors import resolve
 from ..windows import Shape, UserWindow, Window, as_window
 from . import weights as weighting
@@ -78,6 +78,7 @@ def parzen(
     float64 array of shape (m,), `points.shape` for a Grid, or (n,) for None
     """
     options = Options.checked(kernel, rtol, method, device)
+    check_column_order(samples, points)
     if any(map(is_lazy, (samples, points, weights))):
         from ..lazy import sums as lazy
 
@@ -140,6 +141,7 @@ def kernel_sum(
     float64 array, shaped as for `parzen`, with a last axis of length c if `weights` has one
     """
     options = Options.checked(kernel, rtol, method, device)
+    check_column_order(samples, points)
     if any(map(is_lazy, (samples, points, weights))):
         from ..lazy import sums as lazy
 

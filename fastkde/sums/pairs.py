@@ -117,7 +117,8 @@ def _solve(problem: Problem, prune: bool) -> Floats:
 
 def _chained(moments: tuple[Moment, ...]) -> tuple[list[Moment], NDArray[np.int64]]:
     """The moments with those that they are built from, and the kernel's recipe for each."""
-    chain = sorted({Moment(column, axes[:end]) for column, axes in moments for end in range(1, len(axes) + 1)})
+    parents = {Moment(column, axes[:end]) for column, axes in moments for end in range(1, len(axes))}
+    chain = sorted(parents | set(moments), key=lambda moment: (moment not in parents, len(moment.axes), moment))
     places = {moment: place for place, moment in enumerate(chain)}
     steps = [(places.get(Moment(column, axes[:-1]), -1 - column), axes[-1]) for column, axes in chain]
     return chain, np.array(steps, np.int64).reshape(-1, 2)
@@ -150,6 +151,7 @@ def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, prepared: _Sa
         if node_scales is not None:
             extras = Extras(
                 steps,
+                int(steps[:, 0].max(initial=-1)) + 1,
                 node_scales,
                 query_row,
                 problem.squared,

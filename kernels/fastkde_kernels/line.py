@@ -118,8 +118,8 @@ def decaying_sums(x: Floats, weights: Floats, q: Floats, scale: float, sums: Flo
                 break
             height = (x[j] - anchor) * scale
             if height > _REANCHOR:
-                total, error, anchor, height = (total - error) * math.exp2(-height), 0.0, x[j], 0.0
-            term = math.exp2(height) * (weights[j] if len(weights) else 1.0) - error
+                total, error, anchor, height = (total - error) * 2.0**-height, 0.0, x[j], 0.0
+            term = 2.0**height * (weights[j] if len(weights) else 1.0) - error
             total, error = total + term, ((total + term) - total) - term
             taken += 1
         sums[i], decays[i] = total, (q[i] - anchor) * scale

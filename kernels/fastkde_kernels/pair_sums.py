@@ -77,10 +77,11 @@ class Extras(NamedTuple):
     moments: (
         Ints  # Each is (parent, axis): an earlier moment, or column −1 − parent, times x − q − centre on that axis.
     )
+    parents: int  # Moments from this one on have no children.
     node_scales: Floats  # the smallest scale in each node
     query_row: int
     squared: bool  # whether the terms are squared
-    work: Floats  # rows: the queries' scale, their centre, the moments, and for each of those its latest terms
+    work: Floats  # rows: the queries' scale, their centre, the moments, their latest terms, and the latest offsets
 
 
 def work_size(d: int, columns: int) -> int:
@@ -88,7 +89,7 @@ def work_size(d: int, columns: int) -> int:
 
 
 def extra_work_size(d: int, moments: int) -> int:
-    return (1 + d + (1 + _STEP) * moments) * PACKET
+    return (1 + (1 + _STEP) * (d + moments)) * PACKET
 
 
 @inline
@@ -165,14 +166,20 @@ def _add_moments(
 ) -> None:
     moments, work = extras.moments, extras.work
     latest = (1 + recipe.d + len(moments)) * PACKET
+    offsets = latest + len(moments) * _LANES
+    for axis in range(recipe.d if len(moments) else 0):
+        offset = -_differences(recipe.d, recipe.form, axis, table, first, query) - _query_row(work, 1 + axis)
+        store(work, offsets + axis * _LANES, offset)
+    factor, held = terms, len(moments)
     for moment in range(len(moments)):
         parent, axis = item(moments, 2 * moment), item(moments, 2 * moment + 1)
-        if parent < 0:
-            product = terms * _sample_row(table, len(table) - columns - 1 - parent, first)
-        else:
-            product = load(work, latest + parent * _LANES, _LANES)
-        product *= -_differences(recipe.d, recipe.form, axis, table, first, query) - _query_row(work, 1 + axis)
-        store(work, latest + moment * _LANES, product)
+        if parent != held and parent < 0:
+            factor = terms * _sample_row(table, len(table) - columns - 1 - parent, first)
+        elif parent != held:
+            factor = load(work, latest + parent * _LANES, _LANES)
+        product, held = factor * load(work, offsets + axis * _LANES, _LANES), parent
+        if moment < extras.parents:
+            store(work, latest + moment * _LANES, product)
         a, b, c, e = split(product, _STEP)
         at = (1 + recipe.d + moment) * PACKET
         store(work, at, load(work, at, PACKET) + ((a + b) + (c + e)))
@@ -359,7 +366,7 @@ def _write_query(
             parent, axis = extras.moments[moment, 0], extras.moments[moment, 1]
             weight = sums[index, columns + parent if parent >= 0 else -1 - parent]
             sums[index, columns + moment] = -weight * extras.work[(1 + axis) * PACKET + lane]
-    factor = math.exp2(-shift) if with_twins else 1.0
+    factor = 2.0**-shift if with_twins else 1.0
     for column in range(columns):
         sums[index, column] += factor * work[(_COLUMN_ROWS * column + _TOTAL) * PACKET + lane]
     if extras is not None:
