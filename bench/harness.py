@@ -92,7 +92,7 @@ def _duration(seconds: float) -> str:
 
 
 def _score(value: float) -> str:
-    if value > 1e6:
+    if value > 1e7:
         return f"{value:.2g}/s".replace("e+0", "e").replace("e+", "e")
     return f"{value:.0f}×" if value >= 100 else f"{value:.3g}×"
 

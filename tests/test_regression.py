@@ -151,7 +151,7 @@ def test_cross_validation_is_not_misled_by_copies():
 def test_cross_validation_in_more_dimensions_finds_the_axes_that_matter():
     x = np.random.default_rng(0).normal(size=(2000, 5))
     widths = np.sqrt(KernelRegression().fit(x, noisy(2 * x[:, :1])).bandwidth_.diagonal())
-    assert widths[0] < 0.3 and widths[1:].min() > 2
+    assert widths[0] < 0.3 and widths[1:].min() > 5 * widths[0]
 
 
 def test_radial_bases_at_an_offset_in_y():

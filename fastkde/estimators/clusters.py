@@ -1,15 +1,18 @@
 """Starting centres, by scikit-learn's k-means on a subsample."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..arrays import Floats
 from ..inputs import Rows
 from ..neighbors.repeats import first_of_equal_rows
 from ..selectors.sample import Sample
+
+_pools = functools.cache(ThreadpoolController)  # Finding the libraries takes longer than a small fit.
 
 
 def k_means(rows: Rows, weights: Floats | None, count: int, seed: Any, scales: Floats | float = 1.0) -> Floats:
@@ -22,7 +25,7 @@ def k_means(rows: Rows, weights: Floats | None, count: int, seed: Any, scales: F
     values, totals = values[order], totals[order]
     if len(values) <= count:
         return np.asarray(values)
-    with threadpool_limits(1, "openmp"):  # OpenMP's threads would hang a child that is forked later.
+    with _pools().limit(limits=1, user_api="openmp"):  # OpenMP's threads would hang a child that is forked later.
         means = KMeans(count, n_init=1, max_iter=30, tol=0, random_state=seed)
         means.fit((values - values[0]) / scales, sample_weight=totals)
     return np.asarray(values[0] + means.cluster_centers_ * scales)

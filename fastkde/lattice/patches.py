@@ -43,6 +43,7 @@ class Planner:
     def cover(self, region: Region) -> list[Patch]:
         whole = self._lattice(region, self.survey.problem.n)
         least = self.costs.exact(self.survey.problem, region.queries, pairs=0) + self.costs.setup(self.survey.problem)
+        least = max(least, 3 * self.costs.call)  # A closer look would cost as much.
         if (
             whole.fits
             and whole.node_cost < max(whole.cost / 2, 2 * self.costs.call)

@@ -30,7 +30,7 @@ def select(sample: Sample) -> Width:
     try:
         large.check_full_rank()
     except FlatDataError:  # Only rare rows, if any, leave the hyperplane.
-        return Width(sample.spreads[1] * normal_factor(sample.size, sample.d), sample.correlation)
+        return Width(sample.deviations * normal_factor(sample.size, sample.d), sample.correlation)
     small, scales, d = large.thinned(_SHAPE_ROWS), large.scales(), sample.d
     floors = large.steps / scales
     covariance, outlying = _robust_covariance(large, scales)

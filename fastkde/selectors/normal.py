@@ -11,11 +11,11 @@ def normal_factor(size: float, d: int) -> float:
 
 
 def scott(sample: Sample) -> Width:
-    return Width(sample.spreads[1] * sample.size ** (-1 / (sample.d + 4)), sample.correlation)
+    return Width(sample.deviations * sample.size ** (-1 / (sample.d + 4)), sample.correlation)
 
 
 def reference(sample: Sample) -> Width:
-    return Width(sample.spreads[1] * normal_factor(sample.size, sample.d), sample.correlation)
+    return Width(sample.deviations * normal_factor(sample.size, sample.d), sample.correlation)
 
 
 def silverman(sample: Sample) -> Width:

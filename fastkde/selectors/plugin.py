@@ -104,7 +104,7 @@ def _pilot(order: int, higher: dict[Axes, float], d: int, n: float) -> float:
 def _matrix(sample: Sample) -> Width:
     from scipy.optimize import minimize
 
-    d, n, scales = sample.d, sample.size, sample.spreads[1]
+    d, n, scales = sample.d, sample.size, sample.deviations
     # A mirror image has the opposite correlation, so the window stands square to any wall.
     free = np.ones(d, bool) if sample.domain is None else ~sample.domain.walled
     coupled = np.outer(free, free) | np.eye(d, dtype=bool)

@@ -12,7 +12,7 @@ from .. import threads
 from ..arrays import Floats, to_host
 from ..domain import Domain
 from ..inputs import CHUNK_VALUES, Rows, as_rows, check_choice, spaced_indices
-from ..normals import Moments
+from ..normals import Moments, moments_of
 from ..sums.folded import solve_folded
 from ..sums.problem import Moment, Problem
 from ..sums.weights import Weighted, others_share
@@ -159,7 +159,7 @@ class Sample:
         parts = threads.run(measure, threads.shares(self.d, CHUNK_VALUES / self.rows.size))
         spreads = np.array([spread for part in parts for spread in part]).T
         if self.moments is not None:
-            spreads[1] = np.sqrt(self.moments.pooled.diagonal() / (1 - 1 / (self.stands_for or self.size)))
+            spreads[1] = self.deviations
         self.check_varied(spreads[1] > 0)
         return np.asarray(spreads)
 
@@ -202,15 +202,29 @@ class Sample:
         return np.asarray((z.T @ z / len(z) if self.weights is None else z.T * self.weights @ z) / self.others)
 
     @functools.cached_property
+    def _scatter(self) -> tuple[Floats, Floats]:
+        """Units, and in them the covariance with the divisor n."""
+        if self.moments is not None:
+            return np.ones(self.d), self.moments.pooled
+        extents = self.rows.high - self.rows.low
+        if (self.domain is None or not self.domain.periodic.any()) and np.abs(np.log10(extents)).max() < 100:
+            return np.ones(self.d), moments_of(self.rows, self.weights).pooled
+        return extents, self.covariance(self.standardised(extents)) * self.others
+
+    @property
+    def deviations(self) -> Floats:
+        units, covariance = self._scatter
+        others = 1 - 1 / self.stands_for if self.stands_for and self.moments is not None else self.others
+        return np.asarray(units * np.sqrt(covariance.diagonal() / others))
+
+    @functools.cached_property
     def correlation(self) -> Floats:
         if self.d == 1:
             return np.ones((1, 1))
-        self.check_full_rank()
-        if self.moments is None:
-            correlation = self.covariance(self.standardised(self.spreads[1]))
-        else:
-            scales = np.sqrt(self.moments.pooled.diagonal())
-            correlation = self.moments.pooled / scales / scales[:, None]
+        scales = np.sqrt(self._scatter[1].diagonal())
+        correlation = self._scatter[1] / scales / scales[:, None]
+        if self.rows.size <= self.d or np.linalg.eigvalsh(correlation)[0] < 1e-5:
+            self.check_full_rank()
         if np.linalg.eigvalsh(correlation)[0] < self.d * 2.0**-48:
             raise FlatDataError("the columns of samples are collinear, or an outlier makes them so", "use 'auto'")
         return correlation

@@ -167,7 +167,7 @@ def unnormalised(samples: Any, points: Any, bandwidth: Any, weights: Any, option
             queries,
             window,
             whitener(width, len(rows.low), window).matrix * window.unit,
-            options.rtol,
+            options.rtol * (weighting.TILT if signed else 1),
             log_scale=weighted.log_scale - math.log(peak),
             floor_share=1 / (options.total or rows.size) if isinstance(queries, Grid) else 0.0,
             left_out=weighted.left_out(rows.size) if points is None else None,
@@ -175,7 +175,7 @@ def unnormalised(samples: Any, points: Any, bandwidth: Any, weights: Any, option
         sums = solve(problem, options.method, on_gpu)
         if signed:
             sums, negative = sums[:, : -len(signed)].copy(), sums[:, -len(signed) :]
-            sums[:, signed] -= negative
+            sums[:, signed] = (sums[:, signed] - negative) / weighting.TILT
         return sums.reshape(queries.shape + (() if weights is None else tuple(np.shape(weights))[1:]))
 
     return run_on(options.device, (samples, points, weights), compute)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -113,7 +113,8 @@ class Problem:
     def nodes_in_window(self) -> list[float]:
         """Along each axis of an ascending grid, at its median step, under a diagonal bandwidth."""
         assert isinstance(self.points, Grid)
-        steps = [float(np.median(np.diff(axis[:4096]))) if len(axis) > 1 else math.inf for axis in self.points.axes]
+        gaps = [np.sort(np.diff(axis[:4096])) for axis in self.points.axes]
+        steps = [float(gap[len(gap) // 2]) if len(gap) else math.inf for gap in gaps]
         widths = (2 * self.radius / self.matrix.diagonal()).tolist()
         return [min(width / step, size) for width, step, size in zip(widths, steps, self.points.shape, strict=True)]
 
@@ -197,9 +198,18 @@ class Problem:
     ) -> Array:
         """Finish the sums that are at least `least`, and ask `exact` for the other queries."""
         failed = sums[:, : self.columns] < least
-        redo = np.flatnonzero(failed if self.columns == 1 else failed.any(axis=1))
-        sums[redo] = 1.0
+        apart = self.columns > 1 and not (self.moments or self.relative)
+        redo = np.flatnonzero(failed if self.columns == 1 else failed.all(axis=1) if apart else failed.any(axis=1))
+        sums[failed if apart else redo] = 1.0
         result = self.finish(sums, shifts)
+        # Where one column is faint, the others may be dense, and slow to sum pair by pair.
+        for column in range(self.columns if apart else 0):
+            if len(rows := np.flatnonzero(failed[:, column] & ~failed.all(axis=1))):
+                only = slice(column, column + 1)
+                alone = replace(
+                    self.at(rows), weights=cast(Array, self.weights)[:, only], log_scale=self.log_scale[only]
+                )
+                result[rows, only] = beside(result, exact(replace(alone, memory=None, ahead=False)))
         for chunk in threads.chunks(len(redo), 2**22):
             result[redo[chunk]] = beside(result, exact(self.at(redo[chunk])))
         return result

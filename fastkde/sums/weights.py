@@ -8,6 +8,8 @@ import numpy as np
 from ..arrays import Array, Floats, as_real, beside, is_on_gpu
 from ..inputs import Rows, as_rows, is_streamed
 
+TILT = 0.875
+
 
 class Weighted(NamedTuple):
     """The samples that have weight, with their weights as columns of numbers from 0 to 1."""
@@ -67,15 +69,20 @@ def for_density(samples: Rows, weights: Any, on_gpu: bool, streaming: bool = Fal
 
 
 def for_sum(samples: Rows, weights: Any, on_gpu: bool) -> tuple[Weighted, list[int]]:
-    """Also lists the signed columns. Their negative parts follow the others, as columns of their own."""
+    """Also lists the signed columns. Each becomes (|w| + TILT·w)/2, and (|w| − TILT·w)/2 follows the others.
+
+    The positive and negative parts would do, but each would then be summed to digits that the result does not need.
+    """
     if weights is None:
         return Weighted(samples, None, np.zeros(1)), []
     columns, low, high = _checked(weights, samples.size, on_gpu)
     signed = np.flatnonzero(low < 0).tolist()
     if signed:
-        columns = columns.astype(np.float64, copy=False)
-        columns = np.maximum(np.concatenate([columns, -columns[:, signed]], axis=1), 0.0)
-    return scaled(samples, columns, np.concatenate([np.maximum(high, 0), -low[signed]])), signed
+        tilts = np.where(low < 0, TILT, 1.0)
+        halves = np.concatenate([columns, -columns[:, signed].astype(np.float64)], axis=1) / 2
+        columns = np.abs(halves) + halves * beside(halves, np.r_[tilts, tilts[signed]])
+    largest = np.maximum(high, -low)
+    return scaled(samples, columns, np.r_[largest, largest[signed]]), signed
 
 
 def others_share(weighted: Weighted, left_out: Array) -> Array:

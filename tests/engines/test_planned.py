@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fastkde import Grid, knn_density, kth_distance, parzen, planner, reference
+from fastkde import Grid, kernel_sum, knn_density, kth_distance, parzen, planner, reference
 from fastkde.lattice.taps import COUNTS, design, worst_error
 from support import METRICS, WINDOWS, assert_within, check_kernel_sum, check_parzen, clusters, cpu_only
 
@@ -122,3 +122,10 @@ def test_faiss_takes_over_where_a_tree_stops_pruning(d, clustered, expected, mon
     radii = kth_distance(rows[1000:], rows[:1000], 10)
     assert chosen[-1] == expected
     assert radii[:5] == pytest.approx(reference.kth_distance(rows[1000:], rows[:5], 10), rel=1e-14)
+
+
+def test_columns_that_are_faint_in_different_places():
+    x = clusters(30_000, 2)
+    weights = np.c_[x[:, 0] < -1, x[:, 0] > 1, np.sin(x[:, 1])]
+    truth, size = (reference.kernel_sum(x, x[:30], 0.2, weights=w) for w in (weights, np.abs(weights)))
+    assert_within(kernel_sum(x, x, 0.2, weights=weights)[:30], truth, 1e-6 * size)
