@@ -38,9 +38,7 @@ def expected_failures(estimator):
     reasons = {"check_fit1d": "An array of shape (n,) is n samples in one dimension."}
     if isinstance(estimator, KDE) and estimator.bandwidth == "auto":
         reasons["check_sample_weight_equivalence_on_dense_data"] = "A selector refuses 15 rows in 30 dimensions."
-    if getattr(estimator, "density", 0) is None or (
-        isinstance(estimator, KernelRegression) and estimator.bandwidth == "auto"
-    ):
+    if getattr(estimator, "density", 0) is None:
         reasons["check_sample_weight_equivalence_on_dense_data"] = "To a selector, a weighted row is one observation."
     return {} if isinstance(estimator, KernelDensity) else reasons
 
