@@ -8,12 +8,14 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from fastkde_kernels.formulas import EUCLIDEAN, EXPONENTIAL, GAUSSIAN, HYPERCUBE
+from fastkde_kernels.simd import HAS_AVX512
 
 from .windows import Window
 
 _TINY = 1e5  # No other engine sets up in less.
 _FAISS_SETUP = 2e7
 _PATCH_SEARCH = 1.5e7
+_NARROW = 1 if HAS_AVX512 else 3  # how much longer a pair takes in narrower registers
 
 
 class Sizes(Protocol):
@@ -98,8 +100,9 @@ def neighbour_engine(n: int, m: int, d: int, k: int, metric: int, approximate: b
     """`visited` is the share of the samples that a tree cannot prune."""
     if approximate and d > 8 and n > max(2**13, 64 * k) and m > 2**9:  # Otherwise an exact answer comes sooner.
         return "approximate"
-    tree = d * (n + m) * math.log2(2 + n / 32) / 2 + visited * n * max(m, 8) * d * (0.06 if d < 64 else 0.11)
-    pair = 2.3 + 0.02 * d if metric == EUCLIDEAN else 0.08 * d
+    per_axis = (0.06 if d < 64 else 0.11) * _NARROW
+    tree = d * (n + m) * math.log2(2 + n / 32) / 2 + visited * n * max(m, 8) * d * per_axis
+    pair = 0.08 * d if metric != EUCLIDEAN else 1.6 + 0.02 * d if m * d > 2**16 else 3.5 + 0.05 * d
     flat = _FAISS_SETUP + 2 * d * n + n * max(m, 32) * pair + m * k * (300 + d)
     return "faiss" if flat < tree else "tree"
 

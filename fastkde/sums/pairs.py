@@ -135,6 +135,7 @@ def _solve_block(problem: Problem, recipes: Recipes, frame: Frame, prepared: _Sa
         rows = [_scales(problem.query_widths), *centres, *rows]
     queries = _pack(recipes.quick, problem.points, frame, [*rows, range(m)])
     packet_cost = PACKET * problem.n * planner.pair_nanoseconds(problem.d, problem.window, problem.outputs)
+    packet_cost *= 8 if recipes.quick.form == TWO_FLOATS else 1
     shortest, longest = (max(1, int(duration / packet_cost)) for duration in _TASK_NANOSECONDS)
     if len(samples.nodes) > 1:
         leaves = tables.leaves_of(tables.build_tree(queries, m, frame.axes, PACKET))
