@@ -176,9 +176,25 @@ def store_where(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
         pointer = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
         # LLVM 22 moved the alignment from an argument to an attribute, which is optional.
         alignment = [INDEX(4)] if binding.llvm_version_info < (22,) else []
-        call_llvm(builder, "masked.store.{}.p0", ir.VoidType(), [values[2], pointer, *alignment, values[3]])
+        # Without AVX-512 a masked store is slow on AMD's cores, and most masks are full.
+        full = builder.icmp_unsigned("==", _bits(builder, values[3]), ir.IntType(64)(2**mask.lanes - 1))
+        with builder.if_else(cgutils.false_bit if HAS_AVX512 else full) as (whole, part):
+            with whole:
+                builder.store(values[2], pointer, align=4)
+            with part:
+                call_llvm(builder, "masked.store.{}.p0", ir.VoidType(), [values[2], pointer, *alignment, values[3]])
 
     return types.none(array, offset, vector, mask), emit
+
+
+def _compress_by_table(context: Any, builder: Any, vector: Any, mask: Any) -> Any:
+    """AVX2 has no such instruction, and LLVM would go through memory a lane at a time."""
+    halves, floats = ir.VectorType(INDEX, 8), ir.VectorType(ir.FloatType(), 8)
+    orders = [sorted(range(8), key=lambda half: -(bits >> half // 2 & 1)) for bits in range(16)]
+    table = context.insert_unique_const(builder.module, "compressions", ir.ArrayType(halves, 16)(orders))
+    order = builder.load(builder.gep(table, [INDEX(0), _bits(builder, mask)]))
+    moved = call_llvm(builder, "x86.avx2.permps", floats, [builder.bitcast(vector, floats), order])
+    return builder.bitcast(moved, vector.type)
 
 
 @_intrinsic
@@ -186,6 +202,8 @@ def compress(_: Any, vector: Any, mask: Any) -> Any:
     """The lanes of `mask`, moved to the front. The rest are unspecified."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if WIDTH == 4 and "+avx2" in _FEATURES and (vector.element, vector.lanes) == (types.float64, 4):
+            return _compress_by_table(context, builder, *values)
         rest = ir.Constant(values[0].type, ir.Undefined)
         return call_llvm(builder, "experimental.vector.compress.{}", rest.type, [*values, rest])
 

@@ -118,7 +118,8 @@ def test_approximate_neighbours(metric):
 def test_faiss_takes_over_where_a_tree_stops_pruning(d, clustered, expected, monkeypatch):
     chosen, plan = [], planner.neighbour_engine
     monkeypatch.setattr(planner, "neighbour_engine", lambda *sizes: chosen.append(plan(*sizes)) or chosen[-1])
-    rows = clusters(11_000, d) if clustered else np.random.default_rng(0).normal(size=(11_000, d))
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(11_000, d)) + clustered * 30 * rng.integers(50, size=(11_000, 1))
     radii = kth_distance(rows[1000:], rows[:1000], 10)
     assert chosen[-1] == expected
     assert radii[:5] == pytest.approx(reference.kth_distance(rows[1000:], rows[:5], 10), rel=1e-14)
@@ -129,3 +130,11 @@ def test_columns_that_are_faint_in_different_places():
     weights = np.c_[x[:, 0] < -1, x[:, 0] > 1, np.sin(x[:, 1])]
     truth, size = (reference.kernel_sum(x, x[:30], 0.2, weights=w) for w in (weights, np.abs(weights)))
     assert_within(kernel_sum(x, x, 0.2, weights=weights)[:30], truth, 1e-6 * size)
+
+
+@cpu_only
+@pytest.mark.parametrize("metric", METRICS)
+def test_faiss_merges_blocks_of_samples_and_pads_few_queries(metric):
+    rows = np.random.default_rng(0).normal(size=(20_300, 256))
+    radii = kth_distance(rows[300:], rows[:300], 3, metric=metric, method="faiss")
+    assert radii[::60] == pytest.approx(reference.kth_distance(rows[300:], rows[:300:60], 3, metric=metric), rel=1e-14)
