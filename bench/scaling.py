@@ -87,7 +87,7 @@ def moved(client, result):
 def test_two_workers():
     seconds, grid, q = [], covering(clusters(10**6, 2), 512, 1), clusters(10**4, 2, seed=2)
     for workers in (1, 2):
-        with LocalCluster(workers, **LOCAL) as cluster, Client(cluster) as client:
+        with LocalCluster(n_workers=workers, **LOCAL) as cluster, Client(cluster) as client:
             samples = da.random.default_rng(0).normal(0, 2, (10**8, 2), chunks=(10**8 // 16, 2)).persist()
             wait(samples)
             seconds.append(best(lambda samples=samples: fastkde.parzen(samples, grid, 0.1).compute()))

@@ -15,7 +15,7 @@ from .windows import Window
 _TINY = 1e5  # No other engine sets up in less.
 _FAISS_SETUP = 2e7
 _PATCH_SEARCH = 1.5e7
-_NARROW = 1 if HAS_AVX512 else 3  # how much longer a pair takes in narrower registers
+_NARROW = 1 if HAS_AVX512 else 2.5  # how much longer a pair takes in narrower registers
 
 
 class Sizes(Protocol):
@@ -38,6 +38,7 @@ class Costs(NamedTuple):
     pair: float  # in an exact engine
     walk: float | None  # for one query to find its neighbours in a tree; None where every pair is summed
     most_nodes: int
+    batch: int  # the samples that are sorted and spread at a time
 
     def visit(self, sizes: Sizes) -> float:
         return self.call + self.look * sizes.d * (sizes.n + sizes.m)
@@ -48,7 +49,7 @@ class Costs(NamedTuple):
 
     def taps(self, d: int, count: int, nodes: float = 0) -> float:
         """For one point. A lattice that outgrows the cache costs misses, or a sort to avoid them."""
-        return self.tap * (float(count) ** d + 4 * d * count + 90 * (nodes > 2**17))
+        return self.tap * (float(count) ** d + 4 * d * count + 90 * (nodes > 2**17) + 150 * (nodes > 2**20))
 
     def clearing(self, nodes: float) -> float:
         """For a lattice to spread on. A large one is fresh memory, filled in slabs that are then added."""
@@ -62,8 +63,12 @@ class Costs(NamedTuple):
         return setup + self.walk * sizes.d * queries * (0.1 if alone else 1) + self.pair * pairs
 
 
-CPU = Costs(call=3e5, look=0.5, tap=0.075, node=0.8, product=0.025, pair=0.4, walk=100, most_nodes=11 * 2**20)
-GPU = Costs(call=2e6, look=0.02, tap=5e-4, node=0.005, product=1e-3, pair=1.2e-3, walk=None, most_nodes=2**27)
+CPU = Costs(
+    call=3e5, look=0.5, tap=0.075, node=0.8, product=0.025, pair=0.4, walk=100, most_nodes=11 * 2**20, batch=2**21
+)
+GPU = Costs(
+    call=2e6, look=0.02, tap=5e-4, node=0.005, product=1e-3, pair=1.2e-3, walk=None, most_nodes=2**27, batch=2**62
+)
 
 
 def filter_cost(
@@ -84,7 +89,7 @@ def filter_cost(
 
 
 def pair_nanoseconds(d: int, window: Window, outputs: int = 1) -> float:
-    return 0.025 * d + 0.05 * (outputs - 1) + {GAUSSIAN: 0.17, EXPONENTIAL: 0.3}.get(window.code, 0.1)
+    return _NARROW * (0.025 * d + 0.05 * (outputs - 1) + {GAUSSIAN: 0.17, EXPONENTIAL: 0.3}.get(window.code, 0.1))
 
 
 def sum_leaf_size(n: int, m: int, d: int) -> int:
@@ -103,7 +108,7 @@ def neighbour_engine(n: int, m: int, d: int, k: int, metric: int, approximate: b
     per_axis = (0.06 if d < 64 else 0.11) * _NARROW
     tree = d * (n + m) * math.log2(2 + n / 32) / 2 + visited * n * max(m, 8) * d * per_axis
     pair = 0.08 * d if metric != EUCLIDEAN else 1.6 + 0.02 * d if m * d > 2**16 else 3.5 + 0.05 * d
-    flat = _FAISS_SETUP + 2 * d * n + n * max(m, 32) * pair + m * k * (300 + d)
+    flat = _FAISS_SETUP + 2 * d * n + n * max(m, 32) * pair + m * k * (600 + d)
     return "faiss" if flat < tree else "tree"
 
 

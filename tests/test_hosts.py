@@ -169,3 +169,21 @@ warm = resident(1000)
 print(resident(10_000) - warm < 2e6)
 """
     assert python("-c", script.replace("WORK", WORK)).splitlines() == ["[]", "True"]
+
+
+def test_arguments_are_not_typed_while_another_thread_compiles():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import typeof_impl
+from fastkde_kernels.rows import widen_range
+
+class Probe:
+    pass
+
+held = []
+typeof_impl.register(Probe)(lambda *_: held.append(global_compiler_lock.is_locked()))
+ThreadPoolExecutor().submit(widen_range, *[Probe()] * widen_range.py_func.__code__.co_argcount).exception()
+print(held[0])
+"""
+    assert python("-c", script).strip() == "True"

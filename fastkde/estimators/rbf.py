@@ -38,13 +38,14 @@ class _Basis(NamedTuple):
         """A row of zeros where no window reaches."""
         queries, centres = ((rows - self.centres[0]) @ self.matrix.T for rows in (points, self.centres))
         logs = self.window.log_shape(
-            cdist(queries, centres, "chebyshev" if self.window.code == HYPERCUBE else "euclidean")
+            cdist(centres, queries, "chebyshev" if self.window.code == HYPERCUBE else "euclidean").T
         )
         if not self.normalize:
             return np.exp(logs, out=logs)
         logs -= np.maximum(logs.max(axis=1, keepdims=True), -1e300)
         np.exp(logs, out=logs)
-        return np.asarray(logs / np.maximum(logs.sum(axis=1, keepdims=True), 1))
+        logs *= 1 / np.maximum(logs.sum(axis=1, keepdims=True), 1)
+        return logs
 
     @property
     def block(self) -> int:
@@ -60,12 +61,14 @@ class _Basis(NamedTuple):
         """The coefficients, and the degrees of freedom that they take."""
 
         def normal_equations(share: slice) -> Floats:
-            total = np.zeros((len(self.centres), len(self.centres) + y.shape[1]))
+            total = np.zeros((len(self.centres) + y.shape[1],) * 2)
             for start in range(share.start, share.stop, self.block):
                 rows = slice(start, min(start + self.block, share.stop))
-                basis = self.at(x[rows])
-                total += (basis.T if weights is None else basis.T * weights[rows]) @ np.hstack([basis, y[rows]])
-            return total
+                both = np.vstack([self.at(x[rows]).T, y[rows].T])
+                if weights is not None:
+                    both *= np.sqrt(weights[rows])
+                total += both @ both.T
+            return total[: len(self.centres)]
 
         gram, right = np.hsplit(functools.reduce(np.add, self.run(normal_equations, len(x))), [len(self.centres)])
         values, vectors = np.linalg.eigh(gram)

@@ -101,7 +101,9 @@ class Planner:
             spans = ((targets[1] - targets[0]) / taps.step + count).tolist()
             shape = region.shape if isinstance(region, GridRegion) and on_grid else None
             node_cost, largest = planner.filter_cost(self.costs, nodes, spans, shape, 2 * taps.cutoff / taps.step)
-            node_cost += self.costs.clearing(math.prod(nodes)) * math.ceil(problem.n / problem.batch)
+            node_cost += self.costs.clearing(math.prod(nodes)) * math.ceil(
+                problem.n / min(problem.batch, self.costs.batch)
+            )
             points = samples + (0 if on_grid else region.queries)
             cost = self.costs.visit(problem) + node_cost + points * self.costs.taps(problem.d, count, math.prod(nodes))
             option = _Option(cost, Patch(region, taps, sources, targets), node_cost, largest <= most_nodes)

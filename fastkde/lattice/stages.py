@@ -19,7 +19,6 @@ from .layout import Band, Box
 COSTS = planner.CPU
 _CACHED_NODES = 2**18  # A larger lattice is visited block by block.
 _LINE = 8  # nodes in a cache line
-_BATCH = 2**21  # rows that are sorted at a time
 _NO_ROWS, _NO_ORDER = np.empty((0, 0)), np.empty(0, np.int64)
 
 
@@ -92,7 +91,7 @@ def spread(values: NDArray[Any], weights: Floats | None, box: Box) -> Floats:
 
     # Each thread takes an equal run of the sorted rows, and a slab that spans just their planes.
     lattice, plane = _zeros(size), size // box.shape[0]
-    for batch in threads.chunks(len(values), _BATCH):
+    for batch in threads.chunks(len(values), COSTS.batch):
         rows, order, plane_ends = _group(values[batch], box)
         masses = None if weights is None else weights[batch][order]
         shares = threads.shares(len(rows), max(2**12, len(rows) * plane * (cells.BLOCK + box.taps) / COSTS.most_nodes))
@@ -136,6 +135,6 @@ def gather(lattice: Floats, values: NDArray[Any], box: Box, out: Floats) -> None
     if len(lattice) <= _CACHED_NODES * (16 if len(axes) < 3 else 0.5):
         threads.run(in_place, threads.chunks(len(values), 2**16))
         return
-    for batch in threads.chunks(len(values), _BATCH):
+    for batch in threads.chunks(len(values), COSTS.batch):
         rows, order, _ = _group(values[batch], box)
         threads.run(by_blocks, [(rows[share], order[share], out[batch]) for share in threads.chunks(len(rows), 2**15)])

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -50,6 +51,8 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """An entry point: called from Python, releases the GIL, and is cached on disk."""
     dispatcher = numba.njit(function, fastmath=_FUSED, **_OPTIONS)
+    # Typing an argument reads a registry that another thread's compilation may be adding to.
+    dispatcher.typeof_pyval = global_compiler_lock(dispatcher.typeof_pyval)
     with contextlib.suppress(RuntimeError):  # With no writable cache folder, each process compiles for itself.
         dispatcher._cache = _PackageCache(function)
     return cast(Function, dispatcher)
