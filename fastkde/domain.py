@@ -26,7 +26,7 @@ class Domain(NamedTuple):
     def walled(self) -> NDArray[np.bool_]:
         return self.folded & ~self.periodic
 
-    def on_axes(self, axes: Any) -> "Domain":
+    def on_axes(self, axes: Any) -> Domain:
         return Domain(*(part[axes] for part in self))
 
     def wrapped(self, rows: Rows) -> Rows:

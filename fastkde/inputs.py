@@ -38,7 +38,7 @@ class Rows(NamedTuple):
         """Of a result at these points, as for a Grid."""
         return (self.size,)
 
-    def take(self, which: Any) -> "Rows":
+    def take(self, which: Any) -> Rows:
         return self._replace(values=take(self.values, which))
 
 

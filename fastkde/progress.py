@@ -3,9 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
-Step = TypeVar("Step")
 DELAY = 1.0  # seconds of work before a bar appears
 
 
@@ -21,7 +19,7 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[]
         yield bar.update
 
 
-def tracked(steps: Sequence[Step], description: str) -> Iterator[Step]:
+def tracked[Step](steps: Sequence[Step], description: str) -> Iterator[Step]:
     """Each of some equal steps in turn."""
     if len(steps) < 2:
         yield from steps

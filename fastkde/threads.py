@@ -12,10 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from typing import Any
 
 
 class set_num_threads:
@@ -75,7 +72,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_default.cache_clear)
 
 
-def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def run[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`function` of each task, in order. The calling thread works too, so a busy pool delays nothing."""
     if len(tasks) < 2 or (workers := count()) == 1:
         return [function(task) for task in tasks]

@@ -57,7 +57,7 @@ def weights_for(rng, n):
 def grid_over(rng, q, scale):
     sizes = max(1, round(len(q) ** (1 / q.shape[1]))) + np.zeros(q.shape[1], int)
     low, high = np.quantile(q, pick(rng, ([0, 1], [0.2, 0.9])), axis=0)
-    return Grid(*map(np.linspace, low - 0.37 * scale, high + 0.41 * scale, sizes))
+    return Grid(*map(np.linspace, low - 0.37 * scale, high + 0.41 * scale, sizes, strict=True))
 
 
 def chunked(rng, values):
@@ -179,7 +179,7 @@ def regression(rng):
                         )
                     ]
                 )
-            except (np.linalg.LinAlgError, ValueError):
+            except np.linalg.LinAlgError, ValueError:
                 continue
             if abs(truth - scaled) < 1e-11 and 1e-15 < abs(truth) < 5 and len(np.unique(x, axis=0)) > 30:
                 assert abs(value - truth) < 1e-5, f"{value} for {truth}"

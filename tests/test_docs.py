@@ -1,11 +1,13 @@
 """Every example in the README and the manual runs. Those on one page share their names."""
 
+import inspect
 import re
 import runpy
 
 import pytest
 from matplotlib import pyplot
 
+import fastkde
 from support import ROOT, python
 
 PAGES = {
@@ -33,3 +35,11 @@ def test_the_gallery_draws(script, tmp_path, monkeypatch):
     runpy.run_path(str(script))
     pyplot.close("all")
     assert pyplot.imread(script.with_suffix(".png").name).std() > 0.05
+
+
+@pytest.mark.parametrize("name", fastkde.__all__)
+def test_signatures_can_be_read_at_run_time(name):
+    public = getattr(fastkde, name)
+    members = [getattr(public, member, None) for member in dir(public) if not member.startswith("_")]
+    for function in filter(inspect.isfunction, [public, *members]):
+        assert str(inspect.signature(function)).startswith("(")

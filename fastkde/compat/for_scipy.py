@@ -38,7 +38,7 @@ class gaussian_kde(_Original):  # type: ignore[misc]
         root = np.linalg.cholesky((self.covariance + other.covariance).astype(np.float64))
         return _density(self, other.dataset, root, log=False) @ other.weights
 
-    def marginal(self, dimensions: Any) -> "gaussian_kde":
+    def marginal(self, dimensions: Any) -> gaussian_kde:
         marginal: gaussian_kde = super().marginal(dimensions)
         marginal.__class__ = gaussian_kde
         return marginal

@@ -165,7 +165,7 @@ class Density(DensityMixin, Estimator, abc.ABC):  # type: ignore[misc]
         rows, shares = shares_of(sample_weight, as_rows(self._points(X), "X", False))
         return float(np.average(to_host(self._density(rows.values, log=True)), weights=shares))
 
-    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":  # noqa: UP037 (inspect would evaluate them)
         """Draw a curve in one dimension, or in two the contours that hold set shares of the mass.
 
         `style` goes to Matplotlib's `plot` or `contourf`.

@@ -141,7 +141,7 @@ class KDE(Density):
         return self
 
     @property
-    def _model(self) -> "Estimate | BlockParzen":
+    def _model(self) -> Estimate | BlockParzen:
         check_is_fitted(self)
         if "model" not in self._built:
             settings = self._settings
@@ -161,7 +161,7 @@ class KDE(Density):
         model: Estimate | BlockParzen = self._built["model"]
         return model
 
-    def _at(self, points: Any) -> "Estimate | BlockParzen":
+    def _at(self, points: Any) -> Estimate | BlockParzen:
         if not (is_lazy(points) and isinstance(self._model, Estimate)):
             return self._model
         from ..lazy.model import BlockParzen
@@ -211,13 +211,13 @@ class KDE(Density):
         """The density whose contour holds the share `mass` of the samples, in the shape of `mass`."""
         return self._model.level(1 - _as_shares(mass, "mass"), self._settings["copy"], self.device)[()]
 
-    def marginal(self, dims: Any) -> "KDE":
+    def marginal(self, dims: Any) -> KDE:
         """The fitted estimate of some of the variables, given by position or by column name."""
         self._need_gaussian("marginal")
         axes = self._axes(dims if np.ndim(dims) else [dims])
         return self._derived(axes, self._settings["copy"], "marginal", axes)
 
-    def conditional(self, given: Mapping[Any, float]) -> "KDE":
+    def conditional(self, given: Mapping[Any, float]) -> KDE:
         """The fitted estimate of the other variables, where those in `{dim: value}` have these values."""
         self._need_gaussian("conditional")
         axes, values = self._axes(list(given)), as_floats(list(given.values()), "given")
@@ -237,7 +237,7 @@ class KDE(Density):
             raise ValueError(f"dims {dims!r} are not distinct variables; choose from {choices}.")
         return axes
 
-    def _derived(self, axes: list[int], copy: float | None, method: str, *arguments: Any) -> "KDE":
+    def _derived(self, axes: list[int], copy: float | None, method: str, *arguments: Any) -> KDE:
         """An estimator of those `axes`, around what that method of the model gives."""
         whole = getattr(self._model, method)(*arguments)
         model = whole if isinstance(whole, Estimate) else whole.outline

@@ -189,7 +189,7 @@ class KernelRegression(Regressor):
             return values
         return values, self._shaped(np.sqrt(np.maximum(table[:, -1:], 0) * self._built["noise"]), points)
 
-    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":  # noqa: UP037 (inspect would evaluate them)
         """In one dimension, draw some of the samples, the fit and its pointwise 95% band."""
         from ..plot import fitted_curve
 

@@ -23,9 +23,7 @@ class Box(NamedTuple):
     lowest: float = 0.0  # the least value that is gathered
 
     @classmethod
-    def around(
-        cls, origin: Floats, matrix: Floats, low: Floats, high: Floats, step: float, polynomials: Floats
-    ) -> "Box":
+    def around(cls, origin: Floats, matrix: Floats, low: Floats, high: Floats, step: float, polynomials: Floats) -> Box:
         first = np.floor(low / step - _SPARE)
         cells = np.floor(high / step + _SPARE) - first + 1
         cells[-1] += (8 - cells[-1] - len(polynomials) + 1) % 16  # Rows are an odd number of whole cache lines.

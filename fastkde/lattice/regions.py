@@ -31,7 +31,7 @@ class Extent(NamedTuple):
     measured: tuple[Floats, Floats] | None  # from `rows.low`
 
     @classmethod
-    def of(cls, rows: Rows, matrix: Floats) -> "Extent":
+    def of(cls, rows: Rows, matrix: Floats) -> Extent:
         """Turning a 3-D box and boxing it again can treble its volume, so there the rows are measured afresh."""
         if len(matrix) < 3 or is_diagonal(matrix) or is_on_gpu(rows.values):
             return cls(rows, matrix, None)
@@ -76,7 +76,7 @@ class Survey:
         return self.problem.n / len(self.subsample)
 
     @functools.cached_property
-    def samples(self) -> "Extent":
+    def samples(self) -> Extent:
         return Extent.of(self.problem.samples, self.matrix)
 
     def samples_in(self, origin: Floats, low: Floats, high: Floats) -> float:
@@ -99,7 +99,7 @@ class Region(abc.ABC):
         """How many pairs of a query and a sample lie within NEIGHBOURHOOD of each other."""
 
     @abc.abstractmethod
-    def halves(self) -> list["Region"]:
+    def halves(self) -> list[Region]:
         """Cut at the middle of the longest side, which soon parts outliers and far clusters from the rest."""
 
 
@@ -146,7 +146,7 @@ class AllPoints(Region):
         self.low, self.high = self.extent.seen_from(self.origin)
 
     @functools.cached_property
-    def _bulk(self) -> "SomePoints":
+    def _bulk(self) -> SomePoints:
         survey, points = self.survey, _subsample(self.points, 0.5)
         near = Problem(
             survey.problem.samples._replace(values=survey.subsample),

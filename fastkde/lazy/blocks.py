@@ -70,7 +70,7 @@ class DaskBlocks(Blocks):
             for place, (values, mass) in enumerate(zip(_pieces(samples), masses, strict=True))
         ]
 
-    def holding(self, blocks: list[Any], d: int) -> "DaskBlocks":
+    def holding(self, blocks: list[Any], d: int) -> DaskBlocks:
         """As many other promised blocks."""
         other = copy.copy(self)
         other.blocks, other.d = blocks, d
@@ -127,7 +127,7 @@ class Queries(NamedTuple):
     shapes: list[tuple[Any, ...]]  # of their results
 
     @classmethod
-    def of(cls, points: Any, blocks: DaskBlocks, d: int) -> "Queries":
+    def of(cls, points: Any, blocks: DaskBlocks, d: int) -> Queries:
         """For leave-one-out they are the samples."""
         if points is None:
             return cls(blocks.each(Block.rows), [(size,) for size in blocks.sizes])

@@ -49,12 +49,12 @@ class BlockParzen:
     outline: Estimate  # with the window, the bandwidth and the domain, and any samples
 
     @classmethod
-    def of(cls, samples: Any, weights: Any, outline: Estimate) -> "BlockParzen":
+    def of(cls, samples: Any, weights: Any, outline: Estimate) -> BlockParzen:
         blocks = DaskBlocks(samples, weights)
         return cls(blocks, blocks.each(_part, outline, count_for_floor(blocks)), outline)
 
     @classmethod
-    def around(cls, model: Estimate) -> "BlockParzen":
+    def around(cls, model: Estimate) -> BlockParzen:
         """An estimate in memory, to be asked at Dask points."""
         return cls(DaskBlocks(model.samples.values[:1]), [dask.delayed(Part(model, 0.0), traverse=False)], model)
 
@@ -100,7 +100,7 @@ class BlockParzen:
         )
         return np.asarray(np.exp(logs - np.logaddexp.reduce(logs)))
 
-    def adaptive(self, device: str | None) -> "BlockParzen":
+    def adaptive(self, device: str | None) -> BlockParzen:
         """The factors are kept on the workers, since each takes a pass over all blocks."""
         logs, call = dask.persist(*self._at_samples(log=True)), self.blocks.call
         means = [
@@ -114,11 +114,11 @@ class BlockParzen:
 
         return replace(self, parts=[call(adapted, *pair) for pair in zip(self.parts, logs, strict=True)])
 
-    def marginal(self, axes: list[int]) -> "BlockParzen":
+    def marginal(self, axes: list[int]) -> BlockParzen:
         parts = self._each(lambda part: part._replace(model=part.model.marginal(axes)))
         return replace(self, parts=parts, outline=self.outline.marginal(axes))
 
-    def conditional(self, axes: list[int], values: Floats) -> "BlockParzen":
+    def conditional(self, axes: list[int], values: Floats) -> BlockParzen:
         def cut(part: Part) -> Part:
             there = part.model.marginal(axes).density(values[None], log=True)[0]
             return Part(part.model.conditional(axes, values), part.log_weight + there)

@@ -44,7 +44,7 @@ class Targets(NamedTuple):
     ranges: Floats
 
     @classmethod
-    def of(cls, y: Rows, weights: Floats | None) -> "Targets":
+    def of(cls, y: Rows, weights: Floats | None) -> Targets:
         ranges = np.where(y.high > y.low, y.high - y.low, 1.0)
         columns = np.ones((1 + len(ranges), y.size))
         columns[1:] += ((y.values - y.low) / ranges).T

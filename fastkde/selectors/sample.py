@@ -74,7 +74,7 @@ class Sample:
     moments: Moments | None = None  # of them all
 
     @classmethod
-    def of(cls, weighted: Weighted, weight_type: str, domain: Domain | None) -> "Sample":
+    def of(cls, weighted: Weighted, weight_type: str, domain: Domain | None) -> Sample:
         rows = weighted.samples._replace(values=to_host(weighted.samples.values))
         rows = rows if domain is None else domain.wrapped(rows)
         weights = None if weighted.weights is None else to_host(weighted.weights[:, 0] / weighted.weights.sum())
@@ -94,7 +94,7 @@ class Sample:
     def mean(self, values: Floats) -> Any:
         return values.mean(axis=0) if self.weights is None else self.weights @ values
 
-    def thinned(self, count: int) -> "Sample":
+    def thinned(self, count: int) -> Sample:
         """At most `count` observations. Counts give what their repeated rows would."""
         if self.copy:
             assert self.weights is not None

@@ -27,7 +27,7 @@ class Options(NamedTuple):
     total: float | None = None  # the number of samples in all, where a call sees one block of them
 
     @classmethod
-    def checked(cls, kernel: str | Shape, rtol: float, method: str, device: str | None) -> "Options":
+    def checked(cls, kernel: str | Shape, rtol: float, method: str, device: str | None) -> Options:
         check_choice(method, "method", ("auto", "direct", "tree", "lattice"))
         check_device(device)
         if not isinstance(rtol, numbers.Real) or not (rtol == 0 or TIGHTEST <= rtol <= 1e-2):

@@ -24,7 +24,7 @@ class Images(NamedTuple):
     points: Floats
     signs: NDArray[np.int8]  # −1 along the axes on which it is mirrored
 
-    def take(self, which: NDArray[np.int64]) -> "Images":
+    def take(self, which: NDArray[np.int64]) -> Images:
         return Images(self.owners[which], self.points.take(which, 0), self.signs.take(which, 0))
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,8 +20,6 @@ EPS = 2.0**-52
 ROUNDING_SHARE = 0.1  # of rtol, kept for the rounding of long sums
 TIGHTEST = 1e-12  # the smallest positive rtol
 _FARTHEST = 1e150  # in bandwidths; squared distances must not overflow
-
-Kept = TypeVar("Kept")
 
 
 class Moment(NamedTuple):
@@ -87,7 +85,7 @@ class Problem:
         """Whether only the direct and tree engines can do it."""
         return self.squared or any(extra is not None for extra in (self.sample_widths, self.query_widths, self.centres))
 
-    def recall(self, name: Hashable, identity: object, build: Callable[[], Kept]) -> Kept:
+    def recall[Kept](self, name: Hashable, identity: object, build: Callable[[], Kept]) -> Kept:
         """What `build` returns, from memory if the last of that `name` had this `identity`."""
         if self.memory is None:
             return build()
@@ -139,7 +137,7 @@ class Problem:
             return np.broadcast_to(beside(self.left_out, np.ones((1, 1))), (self.m, 1))
         return self.weights[self.left_out] * (self.left_out >= 0)[:, None]
 
-    def at(self, which: Any) -> "Problem":
+    def at(self, which: Any) -> Problem:
         """The same sum at some of the queries."""
         per_query = {name: getattr(self, name) for name in ("left_out", "query_widths", "centres")}
         taken = {name: take(values, which) for name, values in per_query.items() if values is not None}
@@ -189,12 +187,12 @@ class Problem:
         with np.errstate(over="ignore"):
             return np.ldexp(sums, powers.astype(np.int32), out=sums)
 
-    def in_blocks(self, size: int, solve: Callable[["Problem"], Array]) -> Array:
+    def in_blocks(self, size: int, solve: Callable[[Problem], Array]) -> Array:
         """Solve for `size` queries at a time, as rows."""
         return in_blocks(self.m, size, lambda block: solve(self.at(block)))
 
     def finish_or_redo(
-        self, sums: Array, least: Array, exact: Callable[["Problem"], Array], shifts: Array | None = None
+        self, sums: Array, least: Array, exact: Callable[[Problem], Array], shifts: Array | None = None
     ) -> Array:
         """Finish the sums that are at least `least`, and ask `exact` for the other queries."""
         failed = sums[:, : self.columns] < least

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No loop allocates, so reference counting is off: it would put atomic operations around every inlined call.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -48,7 +47,7 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """An entry point: called from Python, releases the GIL, and is cached on disk."""
     dispatcher = numba.njit(function, fastmath=_FUSED, **_OPTIONS)
     # Typing an argument reads a registry that another thread's compilation may be adding to.
@@ -58,16 +57,16 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a loop, inlined into its caller."""
     return cast(Function, numba.njit(function, fastmath=_FUSED, forceinline=True, **_HELPER))
 
 
-def unfused(function: Function) -> Function:
+def unfused[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inline`, but each product is rounded before it is added, as in NumPy."""
     return cast(Function, numba.njit(function, fastmath=False, forceinline=True, **_HELPER))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """A long part of a loop, which is cheaper to call than to compile into every caller."""
     return cast(Function, numba.njit(function, fastmath=_FUSED, **_HELPER))

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, cast
 
 import numba.extending
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
@@ -174,15 +174,13 @@ def store_where(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = builder.bitcast(_address(context, builder, signature, values), values[2].type.as_pointer())
-        # LLVM 22 moved the alignment from an argument to an attribute, which is optional.
-        alignment = [INDEX(4)] if binding.llvm_version_info < (22,) else []
         # Without AVX-512 a masked store is slow on AMD's cores, and most masks are full.
         full = builder.icmp_unsigned("==", _bits(builder, values[3]), ir.IntType(64)(2**mask.lanes - 1))
         with builder.if_else(cgutils.false_bit if HAS_AVX512 else full) as (whole, part):
             with whole:
                 builder.store(values[2], pointer, align=4)
             with part:
-                call_llvm(builder, "masked.store.{}.p0", ir.VoidType(), [values[2], pointer, *alignment, values[3]])
+                call_llvm(builder, "masked.store.{}.p0", ir.VoidType(), [values[2], pointer, values[3]])
 
     return types.none(array, offset, vector, mask), emit
 

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple, cast
 
 from numba import config, cuda
 
-from ..jit import Function
-
 __all__ = ["SIMULATED", "Kernel", "cuda", "device", "fma"]
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 _FULL_GRID = 128  # Numba warns about fewer blocks than this, so every kernel ignores blocks that it does not need.
 
 
-def device(function: Function) -> Function:
+def device[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel."""
     return cast(Function, cuda.jit(function, device=True))
 
@@ -39,7 +37,7 @@ class Kernel(NamedTuple):
     fastmath: bool
 
     @classmethod
-    def of(cls, function: Callable[..., None], threads: int, fastmath: bool = False) -> "Kernel":
+    def of(cls, function: Callable[..., None], threads: int, fastmath: bool = False) -> Kernel:
         return cls(function, cuda.jit(function, fastmath=fastmath), threads, fastmath)
 
     def launch(self, blocks: int, *arguments: Any) -> None:
