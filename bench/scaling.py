@@ -1,8 +1,8 @@
 """Memory maps and Dask: pytest bench/scaling.py -s. It writes 4 GB to a temporary folder."""
 
-import threading
 import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.array as da
@@ -30,11 +30,12 @@ def private_megabytes():
 
 
 def peak_private_megabytes(call):
-    worker, peak = threading.Thread(target=call), 0
-    worker.start()
-    while worker.is_alive():
-        peak = max(peak, private_megabytes())
-        time.sleep(0.002)
+    with ThreadPoolExecutor(1) as pool:
+        running, peak = pool.submit(call), 0
+        while not running.done():
+            peak = max(peak, private_megabytes())
+            time.sleep(0.002)
+        running.result()
     return peak
 
 
