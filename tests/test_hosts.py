@@ -187,3 +187,25 @@ ThreadPoolExecutor().submit(widen_range, *[Probe()] * widen_range.py_func.__code
 print(held[0])
 """
     assert python("-c", script).strip() == "True"
+
+
+def test_a_call_keeps_no_hold_on_its_samples():
+    script = """
+import gc, weakref
+grid = fastkde.Grid(*[np.linspace(-5, 5, 40)] * 2)
+calls = [
+    lambda samples: fastkde.parzen(samples, x, 0.1, method="lattice"),
+    lambda samples: fastkde.parzen(samples, grid),
+    lambda samples: fastkde.knn_density(samples, x[:99]),
+]
+for call in calls:
+    call(x)  # Numba's compiler makes cycles of its own.
+gc.disable()
+for call in calls:
+    samples = x.copy()
+    alive = weakref.ref(samples)
+    call(samples)
+    del samples
+    print(alive() is None)
+"""
+    assert python("-c", WORK + "fastkde.set_num_threads(1)" + script).split() == ["True"] * 3

@@ -186,26 +186,15 @@ class _Run:
 
     def _filtered(self, patch: Patch, source: Box, target: Box) -> Iterator[tuple[int, Array]]:
         """Each output's number and lattice. Outputs with the same powers on the first axes share those filters."""
-        problem, taps = self.problem, patch.taps
-        assert taps is not None
+        problem = self.problem
+        assert patch.taps is not None
         wanted = [Moment(column, ()) for column in range(problem.columns)] + list(problem.moments)
-
-        def onwards(lattice: Array, axis: int, outputs: list[int]) -> Iterator[tuple[int, Array]]:
-            if axis == problem.d:
-                yield from ((output, lattice) for output in outputs)
-                return
-            powers = {output: wanted[output].axes.count(axis) for output in outputs}
-            for power in sorted(set(powers.values())):
-                yield from onwards(
-                    self._filter(lattice, taps, source, target, axis, power),
-                    axis + 1,
-                    [output for output in outputs if powers[output] == power],
-                )
-
+        along = partial(self._filter, patch.taps, source, target)
         for column, lattice in enumerate(self._spread(source)):
-            yield from onwards(lattice, 0, [i for i, moment in enumerate(wanted) if moment.column == column])
+            outputs = {i: moment.axes for i, moment in enumerate(wanted) if moment.column == column}
+            yield from _onwards(along, lattice, range(problem.d), outputs)
 
-    def _filter(self, lattice: Array, taps: Taps, source: Box, target: Box, axis: int, power: int) -> Array:
+    def _filter(self, taps: Taps, source: Box, target: Box, lattice: Array, axis: int, power: int) -> Array:
         """Along one axis. A target node also takes what its images would."""
         result = self.stages.filter_axis(lattice, band_to_lattice(taps, source, target, axis, power))
         if self.domain is None or not self.domain.folded[axis]:
@@ -237,3 +226,15 @@ class _Run:
                 least = least + own * (error / (allowed - error))
                 sums[:, : problem.columns] -= own
         return problem.finish_or_redo(sums, least, self.exact)
+
+
+def _onwards(
+    along: Callable[[Array, int, int], Array], lattice: Array, axes: range, outputs: dict[int, tuple[int, ...]]
+) -> Iterator[tuple[int, Array]]:
+    """Not a closure: one that calls itself is a reference cycle, and would keep the samples alive after the call."""
+    if not axes:
+        yield from ((output, lattice) for output in outputs)
+        return
+    for power in sorted({moment.count(axes[0]) for moment in outputs.values()}):
+        alike = {output: moment for output, moment in outputs.items() if moment.count(axes[0]) == power}
+        yield from _onwards(along, along(lattice, axes[0], power), axes[1:], alike)
