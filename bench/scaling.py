@@ -75,14 +75,13 @@ def test_the_threaded_scheduler(d):
 
 
 def moved(client, result):
-    """The bytes that workers send each other in computing it."""
-
-    def received():
-        return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
-
-    before = received()
+    """What workers send each other in computing it. The scheduler may also move blocks to balance the load."""
+    client.run(lambda dask_worker: dask_worker.transfer_outgoing_log.clear())
     result.compute()
-    return received() - before
+    logs = client.run(lambda dask_worker: [entry["keys"] for entry in dask_worker.transfer_outgoing_log])
+    sent = [(str(key), size) for log in logs.values() for keys in log for key, size in keys.items()]
+    others = [size for key, size in sent if not key.startswith(("_block", "('normal"))]
+    return f"{sum(others) / 1e6:.1f} MB | {len(sent) - len(others)}"
 
 
 def test_two_workers():
@@ -93,8 +92,8 @@ def test_two_workers():
             wait(samples)
             seconds.append(best(lambda samples=samples: fastkde.parzen(samples, grid, 0.1).compute()))
             if workers == 2:
-                print(f"\n| 512² grid, 16 blocks | {moved(client, fastkde.parzen(samples, grid, 0.1)) / 1e6:.1f} MB |")
+                print(f"\n| 512² grid, 16 blocks | {moved(client, fastkde.parzen(samples, grid, 0.1))} |")
                 for k in (10, 1000, 10_000):
                     sent = moved(client, fastkde.kth_distance(samples[: 25 * 10**6], q, k))
-                    print(f"| k = {k:,}, 1e4 points, 4 blocks | {sent / 1e6:.1f} MB |")
+                    print(f"| k = {k:,}, 1e4 points, 4 blocks | {sent} |")
     print(f"| one worker {seconds[0]:.2f} s | two {seconds[1]:.2f} s | {seconds[0] / seconds[1]:.2f}× |")
