@@ -122,10 +122,10 @@ def covered_pieces(
 def _subsample(column: Array, weights: Floats | None) -> Floats:
     """Ascending values that each stand for the same weight."""
     if weights is None:
-        return np.sort(column[spaced_indices(len(column), _SUBSAMPLE)].astype(np.float64))
+        return np.sort(np.asarray(column[spaced_indices(len(column), _SUBSAMPLE)], np.float64))
     totals = np.cumsum(weights)
     picked = np.searchsorted(totals, (np.arange(_SUBSAMPLE) + 0.5) * (totals[-1] / _SUBSAMPLE))
-    return np.sort(column[picked].astype(np.float64))
+    return np.sort(np.asarray(column[picked], np.float64))
 
 
 def nodes_over(pieces: Sequence[tuple[float, float]], nodes: int) -> Floats:
