@@ -50,7 +50,9 @@ class Planner:
             and (self.forced or whole.cost < least)
         ):
             return [whole.patch]
-        return self._cover(region, self._exact_cost(region) / _FINEST, 0)[1]
+        # Each part of a grid costs a visit however small it is, so that cannot count as work to be cut.
+        fixed = self.costs.visit(self.survey.problem) if isinstance(region, GridRegion) else 0.0
+        return self._cover(region, fixed + self._exact_cost(region) / _FINEST, 0)[1]
 
     def _exact_cost(self, region: Region) -> float:
         return self.costs.exact(
