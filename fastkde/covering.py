@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import threads
 from .arrays import Array, Floats, as_real, to_host
@@ -119,13 +120,13 @@ def covered_pieces(
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _subsample(column: Array, weights: Floats | None) -> Floats:
+def _subsample(column: NDArray[Any], weights: Floats | None) -> Floats:
     """Ascending values that each stand for the same weight."""
     if weights is None:
-        return np.sort(np.asarray(column[spaced_indices(len(column), _SUBSAMPLE)], np.float64))
+        return np.sort(column[spaced_indices(len(column), _SUBSAMPLE)].astype(np.float64))
     totals = np.cumsum(weights)
     picked = np.searchsorted(totals, (np.arange(_SUBSAMPLE) + 0.5) * (totals[-1] / _SUBSAMPLE))
-    return np.sort(np.asarray(column[picked], np.float64))
+    return np.sort(column[picked].astype(np.float64))
 
 
 def nodes_over(pieces: Sequence[tuple[float, float]], nodes: int) -> Floats:

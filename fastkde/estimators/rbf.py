@@ -61,14 +61,13 @@ class _Basis(NamedTuple):
         """The coefficients, and the degrees of freedom that they take."""
 
         def normal_equations(share: slice) -> Floats:
-            total = np.zeros((len(self.centres) + y.shape[1],) * 2)
+            total = np.zeros((len(self.centres), len(self.centres) + y.shape[1]))
             for start in range(share.start, share.stop, self.block):
                 rows = slice(start, min(start + self.block, share.stop))
-                both = np.vstack([self.at(x[rows]).T, y[rows].T])
-                if weights is not None:
-                    both *= np.sqrt(weights[rows])
-                total += both @ both.T
-            return total[: len(self.centres)]
+                basis = self.at(x[rows])
+                weighted = basis.T if weights is None else basis.T * weights[rows]
+                total += np.hstack([weighted @ basis, weighted @ y[rows]])
+            return total
 
         gram, right = np.hsplit(functools.reduce(np.add, self.run(normal_equations, len(x))), [len(self.centres)])
         values, vectors = np.linalg.eigh(gram)

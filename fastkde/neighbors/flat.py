@@ -89,7 +89,9 @@ class FaissSearch(TreeSearch):
         # With fewer queries than this FAISS forgoes its matrix product, which is three to eight times as fast.
         enough = faiss.cvar.distance_compute_blas_threshold // d + 1 if self.metric == EUCLIDEAN else 1
         pairs, least_rows = _TASK_WORK / (d + 64), min(len(samples), 128 * listed)  # Each block lists anew.
-        most = pairs / least_rows * (3 if 1 < enough < min(m, 3 * pairs / least_rows) else 1)
+        most = pairs / least_rows  # queries in one task
+        if 1 < enough < min(m, 3 * most):  # The matrix product does three times as many in that time.
+            most *= 3
         parts = threads.chunks(m, min(2 * max(enough, 256) - 1, most))
         blocks = threads.chunks(len(samples), max(least_rows, min(pairs / parts[0].stop, _BLOCK_VALUES / d)))
         distances, candidates = np.full((m, listed), np.inf, np.float32), np.zeros((m, listed), np.int64)
